@@ -1,0 +1,75 @@
+package vmtest
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// hasKVM looks for hardware support too: some sandboxes have a /dev/kvm that opens but cannot
+// run an ordinary kernel.
+var hasKVM = sync.OnceValue(func() bool {
+	cpuinfo, _ := os.ReadFile("/proc/cpuinfo")
+	if !regexp.MustCompile(`\b(vmx|svm)\b`).Match(cpuinfo) {
+		return false
+	}
+	f, err := os.OpenFile("/dev/kvm", os.O_RDWR, 0)
+	return err == nil && f.Close() == nil
+})
+
+// commandLine expects the console on descriptor 3, the job's port on 4 and virtiofsd on 5.
+func (m machine) commandLine() []string {
+	accel := []string{"-accel", "tcg,thread=multi", "-cpu", "max"}
+	if hasKVM() {
+		accel = []string{"-accel", "kvm", "-cpu", "host"}
+	}
+	return slices.Concat(m.qemu, accel, m.topology(), []string{
+		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
+		"-serial", "file:/dev/fd/3",
+		"-serial", "file:/dev/fd/4",
+		"-chardev", "socket,id=files,fd=5",
+		"-device", "vhost-user-fs-pci,chardev=files,tag=host",
+		"-kernel", m.image,
+		"-append", m.kernelParameters(),
+	}, m.QEMUArgs)
+}
+
+func (m machine) kernelParameters() string {
+	return strings.Join(slices.Concat([]string{
+		"rootfstype=virtiofs root=host ro",
+		"console=ttyS0 loglevel=5 printk.devkmsg=on",
+		"oops=panic softlockup_panic=1 panic=-1 reboot=t", // a dead guest exits at once
+		"tsc=reliable no_timer_check",                     // an emulated clock fails the kernel's checks on a busy host
+		"mitigations=off",
+		fmt.Sprintf(`init="%s"`, filepath.Join(m.dir, "vminit")),
+	}, m.Cmdline, []string{fmt.Sprintf(`-- boot "%s"`, m.dir)}), " ")
+}
+
+func (g Guest) topology() []string {
+	sockets, nodes := g.MaxCPUs/(g.Cores*g.Threads), 1
+	if g.NUMA {
+		nodes = g.Sockets
+	}
+	nodeMiB := g.MemoryMiB / nodes
+	args := []string{
+		"-smp", fmt.Sprintf("%d,sockets=%d,cores=%d,threads=%d,maxcpus=%d", g.cpus(), sockets, g.Cores, g.Threads, g.MaxCPUs),
+		"-m", fmt.Sprintf("%dM", nodeMiB*nodes),
+	}
+	for node := range nodes { // shared, since virtiofsd reads and writes the guest's memory
+		args = append(args, "-object", fmt.Sprintf("memory-backend-memfd,id=mem%d,size=%dM,share=on", node, nodeMiB))
+	}
+	if !g.NUMA {
+		return append(args, "-machine", "memory-backend=mem0")
+	}
+	for node := range nodes {
+		args = append(args, "-numa", fmt.Sprintf("node,nodeid=%d,memdev=mem%d", node, node))
+	}
+	for socket := range sockets {
+		args = append(args, "-numa", fmt.Sprintf("cpu,node-id=%d,socket-id=%d", socket%nodes, socket))
+	}
+	return args
+}
