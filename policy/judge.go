@@ -1,0 +1,151 @@
+package policy
+
+import "math"
+
+// missesToDeny is two because the first poll may have been under way when the process began.
+const missesToDeny = 2
+
+// Candidate is a process that has called into libcuda or that NVML lists.
+type Candidate struct {
+	PID, UID uint32
+	Cgroup   string
+	// MPSServer marks NVIDIA's MPS server, which NVML may list in place of its clients.
+	MPSServer          bool
+	NCCLStart, NCCLEnd uint64
+	// Last is what Judge returned for it before; the zero value for a newcomer.
+	Last Judgement
+}
+
+// Judgement is what the kernel side is told of a process, and what the next one builds on.
+type Judgement struct {
+	Process Process
+	misses  int
+}
+
+// holding is one process's use of one GPU.
+type holding struct {
+	device *Device
+	client Client
+}
+
+// Judge returns a judgement for each candidate, in order. The reading is nil unless NVML is
+// answering. Judging again by the same reading changes no verdict.
+func Judge(reading *Reading, candidates []Candidate, fairness Fairness, rules Rules) []Judgement {
+	held := holdings(reading)
+	conclusive := isConclusive(reading, candidates, held)
+	shares := shares(candidates, held, rules)
+	judgements := make([]Judgement, len(candidates))
+	for i, c := range candidates {
+		j := Judgement{Process: Process{
+			GPU: -1, Utilization: -1, Node: -1,
+			SharePercent: shares[i],
+			Strict:       fairness.isStrict(c.Cgroup),
+			NCCLStart:    c.NCCLStart, NCCLEnd: c.NCCLEnd,
+		}}
+		if reading != nil {
+			j.Process.Sample = reading.Serial
+		}
+		switch {
+		case len(held[c.PID]) > 0:
+			j.confirm(held[c.PID])
+		case conclusive:
+			j.miss(c.Last)
+		}
+		judgements[i] = j
+	}
+	return judgements
+}
+
+func (j *Judgement) confirm(held []holding) {
+	// A process often leaves a bare context on GPUs that it does not work on.
+	main := held[0]
+	for _, h := range held[1:] {
+		if h.client.Memory > main.client.Memory {
+			main = h
+		}
+	}
+	p := &j.Process
+	p.Verdict, p.GPU, p.Node = Confirmed, main.device.Index, main.device.Node
+	if p.Utilization = main.client.Utilization; p.Utilization < 0 {
+		p.Utilization = main.device.Utilization
+	}
+}
+
+func (j *Judgement) miss(last Judgement) {
+	j.misses = last.misses
+	// A newcomer is first judged by a reading that is older than it is.
+	if last != (Judgement{}) && last.Process.Sample != j.Process.Sample {
+		j.misses = min(j.misses+1, missesToDeny)
+	}
+	switch {
+	case j.misses == missesToDeny:
+		j.Process.Verdict = Denied
+	case last.Process.Verdict == Confirmed:
+		j.Process.Verdict, j.Process.GPU, j.Process.Node = Confirmed, last.Process.GPU, last.Process.Node
+	}
+}
+
+func holdings(reading *Reading) map[uint32][]holding {
+	if reading == nil {
+		return nil
+	}
+	held := map[uint32][]holding{}
+	for i := range reading.Devices {
+		device := &reading.Devices[i]
+		for _, client := range device.Clients {
+			held[client.PID] = append(held[client.PID], holding{device, client})
+		}
+	}
+	return held
+}
+
+// isConclusive reports whether a process that the reading leaves out can be using no GPU.
+func isConclusive(reading *Reading, candidates []Candidate, held map[uint32][]holding) bool {
+	if reading == nil || len(reading.Devices) == 0 {
+		return false
+	}
+	for _, device := range reading.Devices {
+		if device.Fault != "" {
+			return false
+		}
+	}
+	for _, c := range candidates {
+		if c.MPSServer && len(held[c.PID]) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// shares weighs each candidate by the GPUs that it holds against the largest holder in its
+// class. A cgroup's processes on one GPU split it, so that forking earns nothing.
+func shares(candidates []Candidate, held map[uint32][]holding, rules Rules) []uint32 {
+	type seat struct {
+		cgroup string
+		gpu    int
+	}
+	sharers := map[seat]float64{}
+	for _, c := range candidates {
+		for _, h := range held[c.PID] {
+			sharers[seat{c.Cgroup, h.device.Index}]++
+		}
+	}
+	gpus := make([]float64, len(candidates))
+	classes := make([]Class, len(candidates))
+	var largest [NumClasses]float64
+	for i, c := range candidates {
+		for _, h := range held[c.PID] {
+			gpus[i] += 1 / sharers[seat{c.Cgroup, h.device.Index}]
+		}
+		if gpus[i] == 0 {
+			gpus[i] = 1 // not listed yet: the least that a job of its own holds
+		}
+		classes[i] = rules.classOf(c.Cgroup, c.UID)
+		largest[classes[i]] = max(largest[classes[i]], gpus[i], 1)
+	}
+	percents := make([]uint32, len(candidates))
+	for i := range candidates {
+		percents[i] = uint32(max(1, math.Round(100*gpus[i]/largest[classes[i]])))
+	}
+	return percents
+}
