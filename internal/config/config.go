@@ -1,0 +1,97 @@
+// Package config reads stoker's TOML configuration.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"stoker/policy"
+)
+
+// DefaultPath is where the daemon looks when it is given no file.
+const DefaultPath = "/etc/stoker/stoker.toml"
+
+const maxFileSize = 1 << 20
+
+// Config is the daemon's whole configuration.
+type Config struct {
+	Mode policy.Mode
+	// Listen is the address of the metrics; empty for none.
+	Listen   string
+	Fairness policy.Fairness
+	Params   policy.Params
+	NVML     NVML
+	Rules    policy.Rules
+}
+
+// NVML says how to reach NVIDIA's management library.
+type NVML struct {
+	Enabled bool
+	// Library is a path; when it is empty, the usual places are searched.
+	Library      string
+	PollInterval time.Duration
+}
+
+// Default returns what applies with no file.
+func Default() Config {
+	return Config{
+		Listen: "127.0.0.1:9748",
+		Params: policy.DefaultParams(),
+		NVML:   NVML{Enabled: true, PollInterval: time.Second},
+	}
+}
+
+// Load reads the file at path. An empty path means DefaultPath, which need not exist.
+func Load(path string) (Config, error) {
+	if path == "" {
+		config, err := Load(DefaultPath)
+		if errors.Is(err, fs.ErrNotExist) {
+			return Default(), nil
+		}
+		return config, err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("read the configuration: %w", err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if err != nil {
+		return Config{}, fmt.Errorf("read the configuration: %w", err)
+	}
+	if len(text) > maxFileSize {
+		return Config{}, fmt.Errorf("%s is larger than the limit of 1 MiB; check that it is the right file", path)
+	}
+	return Parse(path, text)
+}
+
+// Parse lays a file's text over the defaults. An error names the file, the line and the key.
+func Parse(name string, text []byte) (Config, error) {
+	doc, err := parseDocument(name, text)
+	if err != nil {
+		return Config{}, err
+	}
+	config := Default()
+	if config.Rules, err = takeRules(doc); err != nil {
+		return Config{}, err
+	}
+	if err := doc.apply("", doc.root, config.settings()); err != nil {
+		return Config{}, err
+	}
+	if err := config.checkThresholds(doc); err != nil {
+		return Config{}, err
+	}
+	return config, nil
+}
+
+func (c *Config) checkThresholds(doc *document) error {
+	t := c.Params.Thresholds
+	if t.GPUIdlePercent > t.GPUBusyPercent {
+		return doc.errorAt("thresholds", fmt.Errorf("gpu_idle_percent (%d) must not be above gpu_busy_percent (%d)", t.GPUIdlePercent, t.GPUBusyPercent))
+	}
+	return nil
+}

@@ -1,0 +1,106 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os/user"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"stoker/policy"
+)
+
+// maxRules keeps matching every cgroup against every rule cheap.
+const maxRules = 1024
+
+// takeRules removes the rules from doc and returns them.
+func takeRules(doc *document) (policy.Rules, error) {
+	var tables []any
+	for name, value := range doc.root {
+		if !strings.EqualFold(name, "rules") {
+			continue
+		}
+		list, ok := value.([]any)
+		if !ok || tables != nil {
+			return nil, doc.errorAt("rules", errors.New("start each rule with [[rules]], spelled the same way"))
+		}
+		tables = list
+		delete(doc.root, name)
+	}
+	if len(tables) > maxRules {
+		return nil, doc.errorAt("rules", fmt.Errorf("%d rules are more than the limit of %d; merge some with a glob", len(tables), maxRules))
+	}
+	var rules policy.Rules
+	for i, table := range tables {
+		rule, err := parseRule(doc, fmt.Sprintf("rules[%d]", i+1), table)
+		if err != nil {
+			return nil, err
+		}
+		rules = append(rules, rule)
+	}
+	return rules, nil
+}
+
+func parseRule(doc *document, at string, value any) (policy.Rule, error) {
+	rule := policy.Rule{Class: policy.NumClasses}
+	table, ok := value.(map[string]any)
+	if !ok {
+		return rule, doc.errorAt(at, isNot(value, "a table; start each rule with [[rules]]"))
+	}
+	err := doc.apply(at, table, settings{
+		at + ".cgroup": text(&rule.Cgroup, checkGlob),
+		at + ".unit":   text(&rule.Unit, checkUnit),
+		at + ".user":   userID(&rule.UID),
+		at + ".class":  named(&rule.Class),
+	})
+	switch {
+	case err != nil:
+		return rule, err
+	case rule.Class == policy.NumClasses:
+		return rule, doc.errorAt(at, errors.New(`no class; add one, such as class = "training"`))
+	case len(table) != 2:
+		return rule, doc.errorAt(at, errors.New("give exactly one of cgroup, unit and user"))
+	}
+	if rule.Cgroup != "" {
+		rule.Cgroup = path.Join("/", strings.TrimPrefix(rule.Cgroup, "/sys/fs/cgroup/"))
+	}
+	// As for systemctl, a bare name means a service.
+	kinds := []string{".service", ".slice", ".scope", ".socket", ".mount", ".swap"}
+	if rule.Unit != "" && !strings.HasSuffix(rule.Unit, "*") && !slices.Contains(kinds, path.Ext(rule.Unit)) {
+		rule.Unit += ".service"
+	}
+	return rule, nil
+}
+
+func checkGlob(pattern string) error {
+	if _, err := policy.MatchGlob(pattern, ""); err != nil || pattern == "" {
+		return isNot(pattern, "a name or a glob with *, ? and [a-z]")
+	}
+	return nil
+}
+
+func checkUnit(pattern string) error {
+	if strings.Contains(pattern, "/") {
+		return isNot(pattern, "a unit's name; use the key cgroup for a path")
+	}
+	return checkGlob(pattern)
+}
+
+func userID(into **uint32) setter {
+	return func(value any) error {
+		name := strings.TrimSpace(fmt.Sprint(value))
+		id, err := strconv.ParseUint(name, 10, 32)
+		if err != nil {
+			if account, lookupErr := user.Lookup(name); lookupErr == nil {
+				id, err = strconv.ParseUint(account.Uid, 10, 32)
+			}
+		}
+		if err != nil {
+			return isNot(value, "a user of this machine; give an existing name or a numeric id")
+		}
+		*into = new(uint32(id))
+		return nil
+	}
+}
