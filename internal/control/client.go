@@ -1,0 +1,64 @@
+package control
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"syscall"
+)
+
+// ErrNotRunning means that no daemon is listening, or that it has not finished starting.
+var ErrNotRunning = errors.New("stoker is not running")
+
+// Call sends a request to the daemon at socket and waits for its reply, or for ctx to end.
+func (route Route[Request, Reply]) Call(ctx context.Context, socket string, request Request) (Reply, error) {
+	var result Reply
+	body, err := json.Marshal(request)
+	if err != nil {
+		return result, fmt.Errorf("encode the request: %w", err)
+	}
+	if len(body) > maxRequestSize {
+		return result, errTooLarge
+	}
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://stoker"+route.Path, bytes.NewReader(body))
+	if err != nil {
+		return result, err
+	}
+	transport := &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", socket)
+		},
+	}
+	response, err := transport.RoundTrip(post)
+	if err != nil {
+		return result, explain(err, socket)
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		refusal := failure{"the daemon answered " + response.Status}
+		_ = json.NewDecoder(response.Body).Decode(&refusal) // else the status has to do
+		return result, errors.New(refusal.Error)
+	}
+	if err := json.NewDecoder(response.Body).Decode(&result); err != nil {
+		return result, explain(err, socket)
+	}
+	return result, nil
+}
+
+func explain(err error, socket string) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
+		return fmt.Errorf(`%w (nothing listens on %s); start it with "systemctl start stoker" or "stoker run"`, ErrNotRunning, socket)
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("the daemon did not answer in time (%w); see its log", err)
+	case errors.Is(err, context.Canceled), errors.Is(err, fs.ErrPermission):
+		return err
+	}
+	return fmt.Errorf("the daemon hung up (%w): it stopped, or you have over %d connections to it; try again", err, maxConnsPerUser)
+}
