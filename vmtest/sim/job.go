@@ -1,0 +1,156 @@
+package sim
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// startLimit allows for importing torch in an emulated guest on a busy host.
+const startLimit = 10 * time.Minute
+
+// Command returns the command for a workload, to adjust and pass to [Start].
+// The names "pytorch" and "feeders" are Python scripts, which take flags such
+// as --start-method; any other goes to the workload program.
+func Command(name string, args ...string) *exec.Cmd {
+	dir, err := Build()
+	argv := []string{filepath.Join(dir, "workload"), name}
+	if name == "pytorch" || name == "feeders" {
+		argv = []string{"/usr/bin/python3", "-B", filepath.Join(dir, name+".py")}
+	}
+	cmd := exec.Command(argv[0], append(argv[1:], args...)...)
+	cmd.Err = errors.Join(err, cmd.Err)
+	cmd.Env = os.Environ()
+	cmd.Stderr = os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{}
+	return cmd
+}
+
+// A Thread is one that a workload announced, with the role that stoker should give it.
+type Thread struct {
+	Role     string
+	PID, TID int
+}
+
+// A Job is a running workload, in a process group of its own.
+type Job struct {
+	// PID is the first process, and the id of the group.
+	PID int
+	// Threads lists every busy thread of a C workload, and the main thread
+	// of each rank and worker of a Python one.
+	Threads []Thread
+
+	cmd   *exec.Cmd
+	steps *stepLog
+}
+
+// Start starts a workload and waits until it has made its first steps.
+func Start(cmd *exec.Cmd) (*Job, error) {
+	file, steps, err := newStepLog()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	job := &Job{cmd: cmd, steps: steps}
+
+	cmd.Env = append(cmd.Environ(), "SIM_STEPS_FD="+strconv.Itoa(3+len(cmd.ExtraFiles)))
+	cmd.ExtraFiles = append(cmd.ExtraFiles, file)
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{}
+	}
+	cmd.SysProcAttr.Setpgid = !cmd.SysProcAttr.Setsid
+	stdout, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		steps.close()
+		return nil, fmt.Errorf("start %s: %w", cmd, err)
+	}
+	job.PID = cmd.Process.Pid
+
+	timer := time.AfterFunc(startLimit, func() { job.signal(syscall.SIGKILL) })
+	defer timer.Stop()
+	if job.Threads, err = readThreads(stdout); err != nil {
+		job.Stop()
+		return nil, fmt.Errorf("start %s: %w (%s)", cmd, err, cmd.ProcessState)
+	}
+	return job, nil
+}
+
+// Run is [Start] for a test: it fails the test on an error, and stops the job when the test ends.
+func Run(t testing.TB, cmd *exec.Cmd) *Job {
+	t.Helper()
+	job, err := Start(cmd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(job.Stop)
+	return job
+}
+
+func readThreads(stdout io.Reader) ([]Thread, error) {
+	var threads []Thread
+	for lines := bufio.NewScanner(stdout); lines.Scan(); {
+		if lines.Text() == "ready" {
+			return threads, nil
+		}
+		var t Thread
+		if _, err := fmt.Sscan(lines.Text(), &t.Role, &t.PID, &t.TID); err != nil {
+			return nil, fmt.Errorf("it printed %q, not ROLE PID TID", lines.Text())
+		}
+		threads = append(threads, t)
+	}
+	return nil, errors.New("it ended before it was ready")
+}
+
+// TIDs returns the ids of the threads that should have a role.
+func (j *Job) TIDs(role string) []int {
+	var tids []int
+	for _, t := range j.Threads {
+		if t.Role == role {
+			tids = append(tids, t.TID)
+		}
+	}
+	return tids
+}
+
+// PIDs returns the processes of the announced threads.
+func (j *Job) PIDs() []int {
+	var pids []int
+	for _, t := range j.Threads {
+		if !slices.Contains(pids, t.PID) {
+			pids = append(pids, t.PID)
+		}
+	}
+	return pids
+}
+
+// Pause stops the job's processes, so that one slow start can serve several measurements.
+func (j *Job) Pause() { j.signal(syscall.SIGSTOP) }
+
+// Resume undoes [Job.Pause].
+func (j *Job) Resume() { j.signal(syscall.SIGCONT) }
+
+// Stop kills the job and waits for its first process. A second call does nothing.
+func (j *Job) Stop() {
+	if j.steps == nil {
+		return
+	}
+	j.signal(syscall.SIGKILL)
+	_ = j.cmd.Wait() // It reports the signal just sent.
+	j.steps.close()
+	j.steps = nil
+}
+
+// signal ignores failure, which can only mean that the job has ended.
+func (j *Job) signal(s syscall.Signal) { _ = syscall.Kill(-j.PID, s) }

@@ -1,0 +1,189 @@
+/* GPU jobs in which the launcher depends on other threads or processes. */
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <sched.h>
+
+#include "workload.h"
+
+#define NR_LOADERS 2
+#define NR_IN_FLIGHT 4
+
+static int requests[NR_LOADERS][2], batches[2];
+static u64 batch_ns;
+
+static void load_batches(int loader)
+{
+	for (;;) {
+		receive_byte(requests[loader][0]);
+		burn(batch_ns);
+		send_byte(batches[1]);
+	}
+}
+
+static void train(u64 load_ns)
+{
+	u64 next = 0;
+
+	batch_ns = load_ns;
+	announce("launcher", getpid(), getpid());
+	open_gpu(CU_CTX_SCHED_SPIN);
+	must(!pipe(batches));
+	for (int i = 0; i < NR_LOADERS; i++) {
+		must(!pipe(requests[i]));
+		fork_as("loader", load_batches, i);
+	}
+
+	while (next < NR_IN_FLIGHT)
+		send_byte(requests[next++ % NR_LOADERS][1]);
+	for (;;) {
+		receive_byte(batches[0]);
+		send_byte(requests[next++ % NR_LOADERS][1]);
+		burn(1 * MS);
+		launch(10 * MS);
+		sync_gpu();
+		step();
+	}
+}
+
+void run_train(void)
+{
+	train(12 * MS);
+}
+
+/* The loaders cannot keep up, even with a CPU each. */
+void run_starved(void)
+{
+	train(100 * MS);
+}
+
+static ncclUniqueId clique;
+
+static void reduce(int rank)
+{
+	ncclComm_t comm;
+
+	open_gpu(CU_CTX_SCHED_SPIN);
+	must(!ncclCommInitRank(&comm, 2, clique, rank));
+	for (bool first = true;; first = false) {
+		launch_decode();
+		must(!ncclAllReduce(NULL, NULL, 0, 0, 0, comm, NULL));
+		sync_gpu();
+		if (first)
+			announce("collective", getpid(), sim_proxy_tid(comm));
+		if (rank == 0)
+			step();
+	}
+}
+
+void run_allreduce(void)
+{
+	announce("launcher", getpid(), getpid());
+	must(!ncclGetUniqueId(&clique));
+	fork_as("launcher", reduce, 1);
+	reduce(0);
+}
+
+static void decode(int unused)
+{
+	open_gpu(CU_CTX_SCHED_SPIN);
+	for (;;) {
+		launch_decode();
+		sync_gpu();
+		step();
+	}
+}
+
+/* Four copies of decode, each with a GPU of its own. Their steps add up. */
+void run_launchers(void)
+{
+	announce("launcher", getpid(), getpid());
+	for (int i = 1; i < 4; i++)
+		fork_as("launcher", decode, 0);
+	decode(0);
+}
+
+#define NR_WORKERS 2
+
+static struct {
+	atomic_ulong nr_requests, nr_replies;
+} *mailbox;
+
+static void serve(int unused)
+{
+	open_gpu(CU_CTX_SCHED_SPIN);
+	for (u64 request = 1;; request++) {
+		while (mailbox->nr_requests < request)
+			sched_yield();
+		launch_decode();
+		sync_gpu();
+		mailbox->nr_replies++;
+	}
+}
+
+/* An engine core: the workers' parent, on the critical path, never calls the GPU. */
+void run_serving(void)
+{
+	announce("support", getpid(), getpid());
+	mailbox = shared_memory(sizeof(*mailbox));
+	for (int i = 0; i < NR_WORKERS; i++)
+		fork_as("launcher", serve, 0);
+	for (;;) {
+		burn(1 * MS);
+		mailbox->nr_requests++;
+		while (mailbox->nr_replies < NR_WORKERS * mailbox->nr_requests)
+			sched_yield();
+		step();
+	}
+}
+
+void run_openmp(void)
+{
+	announce("launcher", getpid(), getpid());
+	open_gpu(CU_CTX_SCHED_SPIN);
+	for (bool first = true;; first = false) {
+#pragma omp parallel num_threads(8)
+		{
+			if (first && gettid() != getpid())
+				announce("support", getpid(), gettid());
+			burn(250 * US);
+		}
+		launch_decode();
+		sync_gpu();
+		step();
+	}
+}
+
+static pthread_mutex_t interpreter = PTHREAD_MUTEX_INITIALIZER;
+static pthread_barrier_t holder_started;
+
+static void *hold_interpreter(void *unused)
+{
+	announce("support", getpid(), gettid());
+	pthread_barrier_wait(&holder_started);
+	for (;;) {
+		pthread_mutex_lock(&interpreter);
+		burn(1 * MS);
+		pthread_mutex_unlock(&interpreter);
+		sleep_until(now() + 1 * MS + now() % (2 * MS));
+	}
+	return NULL;
+}
+
+/* Like Python's lock, it is held for all of a step except the sync. */
+void run_lock(void)
+{
+	pthread_t holder;
+
+	announce("launcher", getpid(), getpid());
+	open_gpu(CU_CTX_SCHED_SPIN);
+	must(!pthread_barrier_init(&holder_started, NULL, 2));
+	must(!pthread_create(&holder, NULL, hold_interpreter, NULL));
+	pthread_barrier_wait(&holder_started);
+	for (;;) {
+		pthread_mutex_lock(&interpreter);
+		launch_decode();
+		pthread_mutex_unlock(&interpreter);
+		sync_gpu();
+		step();
+	}
+}
