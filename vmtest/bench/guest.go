@@ -1,0 +1,130 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"stoker/vmtest"
+	"stoker/vmtest/bench/rig"
+	"stoker/vmtest/sim"
+)
+
+// An order is the work that the host leaves for the guest.
+type order struct {
+	Trials           []trial
+	WarmUp, Duration time.Duration
+	Config           string
+	Counters         bool
+}
+
+// An event is a line of the guest's output: its kernel, once a boot, and then each run.
+type event struct {
+	Kernel string `json:"kernel,omitempty"`
+	Run    *run   `json:"run,omitempty"`
+}
+
+// bench is the guest's side: what lives from one trial to the next.
+type bench struct {
+	order
+	neighbours rig.Neighbours
+	pytorch    *sim.Job
+	daemon     *rig.Daemon
+}
+
+func runGuest(orderPath string) error {
+	var b bench
+	text, err := os.ReadFile(orderPath)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(text, &b.order); err != nil {
+		return fmt.Errorf("%s: %w", orderPath, err)
+	}
+	var name unix.Utsname
+	if err := unix.Uname(&name); err != nil {
+		return err
+	}
+	fmt.Println() // A boot that crashed may have left half a line.
+	out := json.NewEncoder(os.Stdout)
+	if err := out.Encode(event{Kernel: unix.ByteSliceToString(name.Release[:])}); err != nil {
+		return err
+	}
+
+	// Paused, they also keep libcuda mapped between trials, as some job always does on a GPU node.
+	if b.neighbours, err = rig.StartNeighbours(6); err != nil {
+		return err
+	}
+	defer b.neighbours.Stop()
+
+	for i, t := range b.Trials {
+		finished, err := b.try(t)
+		if err != nil {
+			return fmt.Errorf("%s under %s: %w", t.Workload, t.Contender, err)
+		}
+		if err := out.Encode(event{Run: &finished}); err != nil {
+			return err
+		}
+		if b.pytorch != nil && !slices.ContainsFunc(b.Trials[i+1:], func(t trial) bool { return t.Workload == "pytorch" }) {
+			b.pytorch.Stop()
+		}
+	}
+	return b.detach()
+}
+
+func (b *bench) try(t trial) (r run, err error) {
+	r.trial = t
+	if t.Contender != stoker {
+		if err := b.detach(); err != nil {
+			return r, err
+		}
+		r.Values, err = b.measure(t)
+		return r, err
+	}
+
+	if err := b.attach(); err != nil {
+		return r, err
+	}
+	var before, after string
+	var errs [4]error
+	if b.Counters {
+		before, errs[0] = scrape()
+	}
+	r.Values, errs[1] = b.measure(t)
+	if b.Counters {
+		after, errs[2] = scrape()
+		r.Counters = counterGrowth(before, after)
+	}
+	errs[3] = b.daemon.Check()
+	return r, errors.Join(errs[:]...)
+}
+
+func (b *bench) attach() (err error) {
+	if b.daemon != nil {
+		return nil
+	}
+	args := []string{"--listen", metricsAddress}
+	if b.Config != "" {
+		path := filepath.Join(os.TempDir(), "bench.toml")
+		if err := write(path, b.Config); err != nil {
+			return err
+		}
+		args = append(args, "--config", path)
+	}
+	b.daemon, err = rig.StartDaemon(vmtest.Binary(), args...)
+	return err
+}
+
+func (b *bench) detach() error {
+	if b.daemon == nil {
+		return nil
+	}
+	defer func() { b.daemon = nil }()
+	return b.daemon.Stop()
+}

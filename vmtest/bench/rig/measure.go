@@ -1,0 +1,115 @@
+// Package rig is what the benchmark and the demonstration share: a stoker
+// daemon to switch on and off, busy neighbours, and one way to measure.
+package rig
+
+import (
+	"fmt"
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"stoker/vmtest/sim"
+)
+
+// Neighbours are busy loops, each a process. They run only during [Measure].
+type Neighbours []*sim.Job
+
+// StartNeighbours starts n busy loops and pauses them.
+func StartNeighbours(n int) (Neighbours, error) {
+	var all Neighbours
+	for range n {
+		job, err := sim.Start(sim.Command("busy"))
+		if err != nil {
+			all.Stop()
+			return nil, err
+		}
+		job.Pause()
+		all = append(all, job)
+	}
+	return all, nil
+}
+
+// Stop ends the loops.
+func (n Neighbours) Stop() { n.each((*sim.Job).Stop) }
+
+func (n Neighbours) each(do func(*sim.Job)) {
+	for _, job := range n {
+		do(job)
+	}
+}
+
+// A Sample is a job's result, with what it left to its neighbours.
+type Sample struct {
+	sim.Result
+	NeighbourCPUs float64
+}
+
+// warmUpSteps empties a loader's queue of the batches made before the neighbours began.
+const warmUpSteps = 5
+
+// Measure runs a job beside the neighbours, warms up, and watches for a time.
+// It leaves all of them paused.
+func Measure(job *sim.Job, neighbours Neighbours, warmUp, duration time.Duration) (Sample, error) {
+	all := append(Neighbours{job}, neighbours...)
+	var from, to reading
+	var sample Sample
+	err := promptly(func() (err error) {
+		all.each((*sim.Job).Resume)
+		defer all.each((*sim.Job).Pause)
+
+		warm, giveUp := job.Count()+warmUpSteps, sim.Now()+warmUp+duration
+		sleep(warmUp)
+		for job.Count() < warm && sim.Now() < giveUp {
+			sleep(20 * time.Millisecond)
+		}
+		if from, err = neighbours.read(); err != nil {
+			return err
+		}
+		sleep(duration)
+		if to, err = neighbours.read(); err != nil {
+			return err
+		}
+		sample.Result = job.Between(from.at, to.at)
+		sample.NeighbourCPUs = float64(to.cpu-from.cpu) / float64(to.at-from.at)
+		return nil
+	})
+	return sample, err
+}
+
+type reading struct{ at, cpu time.Duration }
+
+func (n Neighbours) read() (reading, error) {
+	r := reading{at: sim.Now()}
+	for _, job := range n {
+		used, err := job.CPUTime()
+		if err != nil {
+			return r, err
+		}
+		r.cpu += used
+	}
+	return r, nil
+}
+
+// promptly runs f in the real-time class, so that no contender can move the window's edges.
+func promptly(f func() error) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	fifo := unix.SchedAttr{Policy: unix.SCHED_FIFO, Priority: 1, Flags: unix.SCHED_FLAG_RESET_ON_FORK}
+	if err := unix.SchedSetAttr(0, &fifo, 0); err != nil {
+		return fmt.Errorf("enter SCHED_FIFO to take readings (it needs root): %w", err)
+	}
+	if err := f(); err != nil {
+		_ = unix.SchedSetAttr(0, &unix.SchedAttr{}, 0)
+		return err
+	}
+	return unix.SchedSetAttr(0, &unix.SchedAttr{}, 0)
+}
+
+// sleep stays on this thread. After time.Sleep, an ordinary thread would have to wake it.
+func sleep(d time.Duration) {
+	left := unix.NsecToTimespec(d.Nanoseconds())
+	for unix.Nanosleep(&left, &left) != nil {
+		continue
+	}
+}
