@@ -1,0 +1,67 @@
+PREFIX ?= /usr/local
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+
+KERNELS := 6.12 6.16 6.18 6.19 7.3
+SCENARIOS := ./vmtest/scenario/...
+# One package at a time, so one guest at a time. Results are never taken from Go's cache, which
+# does not know that a guest test depends on the stoker binary.
+GO_TEST := go test -p 1 -count 1 -timeout 60m $(TESTFLAGS)
+
+.PHONY: build generate setup run bench lint test test-all install uninstall clean
+.NOTPARALLEL:
+
+build:
+	go build -ldflags '-X main.version=$(VERSION)' -o bin/stoker ./cmd/stoker
+
+generate:
+	go generate ./loader
+
+setup:
+	@scripts/setup test
+
+run:
+	@scripts/setup guest
+	go run ./vmtest/demo
+
+bench: setup
+	go run ./vmtest/bench $(BENCHFLAGS)
+
+lint: setup
+	scripts/lint
+
+test: lint
+	@status=0; \
+	$(GO_TEST) ./... || status=1; \
+	echo 'On kernel 7.3:'; \
+	VMTEST_KERNEL=7.3 $(GO_TEST) ./vmtest/scenario/core || status=1; \
+	exit $$status
+
+test-all: lint
+	@scripts/setup all
+	GOARCH=arm64 CGO_ENABLED=1 CC=aarch64-linux-gnu-gcc go build -o bin/stoker-arm64 ./cmd/stoker
+	@status=0; \
+	VMTEST_KERNEL=6.18 $(GO_TEST) -tags all ./... || status=1; \
+	for kernel in $(filter-out 6.18,$(KERNELS)); do \
+		echo "On kernel $$kernel:"; \
+		VMTEST_KERNEL=$$kernel $(GO_TEST) $(SCENARIOS) || status=1; \
+	done; \
+	exit $$status
+
+# Builds only if there is no binary, so that "make && sudo make install" needs no Go for root.
+bin/stoker:
+	$(MAKE) build
+
+install: bin/stoker
+	install -D -m 755 bin/stoker '$(DESTDIR)$(PREFIX)/bin/stoker'
+	install -d '$(DESTDIR)$(PREFIX)/lib/systemd/system'
+	sed -E 's|/usr(/local)?/bin/stoker|$(PREFIX)/bin/stoker|' packaging/stoker.service \
+		| install -m 644 /dev/stdin '$(DESTDIR)$(PREFIX)/lib/systemd/system/stoker.service'
+	test -e '$(DESTDIR)/etc/stoker/stoker.toml' \
+		|| install -D -m 644 packaging/stoker.toml '$(DESTDIR)/etc/stoker/stoker.toml'
+
+# Keeps /etc/stoker and /var/lib/stoker, which are the operator's.
+uninstall:
+	rm -f '$(DESTDIR)$(PREFIX)/bin/stoker' '$(DESTDIR)$(PREFIX)/lib/systemd/system/stoker.service'
+
+clean:
+	rm -rf bin dist
