@@ -18,6 +18,8 @@ import (
 // maxSilence is well past the 30 s for which a sched_ext scheduler may starve the heartbeat.
 const maxSilence = 24 * wire.Heartbeat
 
+var errDied = errors.New("the guest died before its program ended")
+
 // machine is a Guest with everything fetched and built.
 type machine struct {
 	Guest
@@ -71,8 +73,7 @@ func (m machine) boot(ctx context.Context) error {
 	case log.hitEmulatorBug() && !hasKVM():
 		return fmt.Errorf("%w\n%s", errEmulatorBug, log.excerpt())
 	case !last.Exited:
-		return fmt.Errorf("the guest died before its program ended: %w\n%s%s",
-			errors.Join(context.Cause(ctx), qemuErr, log.err(), errors.New("its console:")), log.excerpt(), &hostLog)
+		return fmt.Errorf("%w\n%s%s", errors.Join(errDied, context.Cause(ctx), qemuErr, log.err()), log.excerpt(), &hostLog)
 	case log.err() != nil:
 		return fmt.Errorf("%w\n%s", log.err(), log.excerpt())
 	case last.Status != 0:

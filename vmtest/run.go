@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -105,7 +106,7 @@ alternatives:
 				continue alternatives
 			}
 		}
-		kept = append(kept, strings.Join(append(exact[:len(exact):len(exact)], parts[shared:]...), "/"))
+		kept = append(kept, strings.Join(slices.Concat(exact, parts[shared:]), "/"))
 	}
 	if len(kept) == 0 {
 		return strings.Join(exact, "/")
