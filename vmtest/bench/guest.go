@@ -1,15 +1,15 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"stoker/vmtest"
 	"stoker/vmtest/bench/rig"
@@ -24,10 +24,10 @@ type order struct {
 	Counters         bool
 }
 
-// An event is a line of the guest's output: its kernel, once a boot, and then each run.
+// An event is a line of the guest's output: what it runs on, once a boot, and then each run.
 type event struct {
-	Kernel string `json:"kernel,omitempty"`
-	Run    *run   `json:"run,omitempty"`
+	Machine string `json:"machine,omitempty"`
+	Run     *run   `json:"run,omitempty"`
 }
 
 // bench is the guest's side: what lives from one trial to the next.
@@ -47,13 +47,13 @@ func runGuest(orderPath string) error {
 	if err := json.Unmarshal(text, &b.order); err != nil {
 		return fmt.Errorf("%s: %w", orderPath, err)
 	}
-	var name unix.Utsname
-	if err := unix.Uname(&name); err != nil {
+	machine, err := describeMachine()
+	if err != nil {
 		return err
 	}
 	fmt.Println() // A boot that crashed may have left half a line.
 	out := json.NewEncoder(os.Stdout)
-	if err := out.Encode(event{Kernel: unix.ByteSliceToString(name.Release[:])}); err != nil {
+	if err := out.Encode(event{Machine: machine}); err != nil {
 		return err
 	}
 
@@ -76,6 +76,19 @@ func runGuest(orderPath string) error {
 		}
 	}
 	return b.detach()
+}
+
+func describeMachine() (string, error) {
+	release, err := os.ReadFile("/proc/sys/kernel/osrelease")
+	if err != nil {
+		return "", err
+	}
+	clocks, err := os.ReadFile("/sys/devices/system/clocksource/clocksource0/available_clocksource")
+	kind := "emulated"
+	if bytes.Contains(clocks, []byte("kvm-clock")) {
+		kind = "KVM"
+	}
+	return fmt.Sprintf("Linux %s in QEMU, %d %s vCPUs", bytes.TrimSpace(release), runtime.NumCPU(), kind), err
 }
 
 func (b *bench) try(t trial) (r run, err error) {

@@ -28,9 +28,9 @@ type campaign struct {
 	path     string
 	progress io.Writer
 
-	runs   []run
-	kernel string
-	boots  int
+	runs    []run
+	machine string
+	boots   int
 }
 
 func (c *campaign) orderPath() string { return c.path + ".order" }
@@ -77,7 +77,7 @@ func (c *campaign) follow(output io.Reader) error {
 		case json.Unmarshal(lines.Bytes(), &e) != nil:
 			continue // Cut short by a crash, so its round will run again.
 		case e.Run == nil:
-			c.kernel, c.boots, c.runs = e.Kernel, c.boots+1, c.runs[:c.resumeAt()]
+			c.machine, c.boots, c.runs = e.Machine, c.boots+1, c.runs[:c.resumeAt()]
 		default:
 			c.runs = append(c.runs, *e.Run)
 			c.show(*e.Run)
@@ -111,21 +111,22 @@ func (c *campaign) show(r run) {
 		}
 		return
 	}
-	text := fmt.Sprintf("%s %d  %-10s %-7s", r.Section, r.Round, r.Workload, r.Contender)
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s %d  %-10s %-7s", r.Section, r.Round, r.Workload, r.Contender)
 	for _, m := range allMetrics {
 		if value, ok := r.Values[m]; ok {
-			text += fmt.Sprintf("  %s %s", m, number(value))
+			fmt.Fprintf(&text, "  %s %s", m, number(value))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Counters)) {
-		text += fmt.Sprintf("\n    %s +%.6g", name, r.Counters[name])
+		fmt.Fprintf(&text, "\n    %s +%.6g", name, r.Counters[name])
 	}
-	_, _ = fmt.Fprintln(c.progress, text)
+	_, _ = fmt.Fprintln(c.progress, text.String())
 }
 
 // setup says what the figures were measured on.
 func (c *campaign) setup() string {
-	parts := []string{"Simulated GPU", "Linux " + c.kernel, "2 vCPUs of QEMU on " + hostCPU()}
+	parts := []string{"Simulated GPU", c.machine, hostCPU()}
 	if c.boots > 1 {
 		parts = append(parts, fmt.Sprintf("%d boots", c.boots))
 	}
@@ -142,11 +143,5 @@ func hostCPU() string {
 			model = cpus[0].ModelName
 		}
 	}
-	acceleration := "with KVM"
-	if kvm, err := os.OpenFile("/dev/kvm", os.O_RDWR, 0); err == nil {
-		_ = kvm.Close()
-	} else {
-		acceleration = "without KVM"
-	}
-	return fmt.Sprintf("%d host CPUs (%s), %s", runtime.NumCPU(), model, acceleration)
+	return fmt.Sprintf("%d host CPUs (%s)", runtime.NumCPU(), model)
 }

@@ -17,7 +17,7 @@ func TestCrashCostsOnlyTheUnfinishedRound(t *testing.T) {
 	boot := func(trials []trial, value float64, last string) {
 		t.Helper()
 		var output strings.Builder
-		output.WriteString("\n" + `{"kernel":"6.18"}` + "\n")
+		output.WriteString("\n" + `{"machine":"6.18"}` + "\n")
 		for _, one := range trials {
 			if err := json.NewEncoder(&output).Encode(event{Run: &run{trial: one, Values: values{rate: value}}}); err != nil {
 				t.Fatal(err)

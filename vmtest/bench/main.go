@@ -71,9 +71,8 @@ func (o options) check() error {
 	if flag.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q; see -help", flag.Arg(0))
 	}
-	// The step log holds a minute of the fastest workload.
-	if o.rounds < 1 || o.warmUp < 0 || o.duration <= 0 || o.duration > 30*time.Second {
-		return errors.New("-rounds must be at least 1, -warmup not negative, and -duration above 0 and at most 30s")
+	if o.rounds < 1 || o.warmUp < 0 || o.duration <= 0 {
+		return errors.New("-rounds must be at least 1, -warmup not negative, and -duration above 0")
 	}
 	if _, err := os.Stat("vmtest/bench"); err != nil {
 		return errors.New("run the benchmark from the top of the checkout")

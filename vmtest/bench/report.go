@@ -115,7 +115,7 @@ func table(rows [][]string) string {
 		return ""
 	}
 	lines := make([]string, len(rows))
-	rule := ""
+	var rule strings.Builder
 	for column := range rows[0] {
 		width, filled := 0, false
 		for i, row := range rows {
@@ -128,7 +128,7 @@ func table(rows [][]string) string {
 		for i, row := range rows {
 			lines[i] += fmt.Sprintf("| %-*s ", width, row[column])
 		}
-		rule += "|" + strings.Repeat("-", width+2)
+		rule.WriteString("|" + strings.Repeat("-", width+2))
 	}
-	return strings.Join(slices.Insert(lines, 1, rule), "|\n") + "|\n"
+	return strings.Join(slices.Insert(lines, 1, rule.String()), "|\n") + "|\n"
 }

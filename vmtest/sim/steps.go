@@ -112,6 +112,10 @@ func (j *Job) Between(from, to time.Duration) Result {
 		time.Sleep(5 * time.Millisecond)
 	}
 	steps, now := j.Steps(), Now()
+	// If the job has outrun the log, the window shrinks to what is left of it.
+	if j.Count() > len(j.steps.slots) {
+		from = max(from, steps[0].Start)
+	}
 	// A job that is stuck must show it, so its unfinished step counts as ending now.
 	if n := len(steps); n > 0 && steps[n-1].End < to && now >= to+(to-from) {
 		steps = append(steps, Step{steps[n-1].End, now})
