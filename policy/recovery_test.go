@@ -1,0 +1,27 @@
+package policy
+
+import (
+	"math"
+	"testing"
+	"time"
+)
+
+func TestBackOff(t *testing.T) {
+	for failures, seconds := range map[int]time.Duration{0: 1, 1: 1, 2: 2, 5: 16, 6: 30, 64: 30, math.MaxInt: 30} {
+		if got := BackOff(failures); got != seconds*time.Second {
+			t.Errorf("after %d failures: %v", failures, got)
+		}
+	}
+}
+
+func TestThreeEjectionsInAnHourAreTooMany(t *testing.T) {
+	var recent Ejections
+	for _, step := range []struct {
+		minute  time.Duration
+		tooMany bool
+	}{{0, false}, {30, false}, {60, false}, {89, true}, {200, false}} {
+		if recent = recent.Add(time.Unix(0, 0).Add(step.minute * time.Minute)); recent.TooMany() != step.tooMany {
+			t.Errorf("at minute %d: %v", step.minute, recent)
+		}
+	}
+}
