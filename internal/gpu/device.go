@@ -2,15 +2,16 @@ package gpu
 
 import (
 	"fmt"
+	"io/fs"
 	"math/bits"
-	"os"
-	"path/filepath"
+	"path"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
+	"stoker/internal/topology"
 	"stoker/policy"
 )
 
@@ -86,7 +87,7 @@ func printable(s string) string {
 // nearestNode returns the NUMA node of the CPUs nearest to a GPU. NVML's own node id is that of
 // the GPU's memory, which has no CPUs.
 func (d *driver) nearestNode(handle nvml.Device, pci string) int {
-	if text, err := os.ReadFile(filepath.Join(d.sysfs, "bus/pci/devices", pci, "numa_node")); err == nil {
+	if text, err := fs.ReadFile(d.sysfs, path.Join("bus/pci/devices", pci, "numa_node")); err == nil {
 		if node, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil && node >= 0 && node < policy.MaxNodes {
 			return node
 		}
@@ -101,7 +102,9 @@ func (d *driver) nearestNode(handle nvml.Device, pci string) int {
 	nearest := -1
 	for i, word := range mask[:min(len(mask), policy.MaxCPUs/bits.UintSize)] {
 		for ; word != 0; word &= word - 1 {
-			switch node := d.nodeOf(i*bits.UintSize + bits.TrailingZeros(word)); {
+			switch node := topology.NodeOf(d.sysfs, i*bits.UintSize+bits.TrailingZeros(word)); {
+			case node >= policy.MaxNodes:
+				return -1
 			case nearest < 0:
 				nearest = node
 			case node >= 0 && node != nearest:
@@ -110,16 +113,6 @@ func (d *driver) nearestNode(handle nvml.Device, pci string) int {
 		}
 	}
 	return nearest
-}
-
-func (d *driver) nodeOf(cpu int) int {
-	links, _ := filepath.Glob(fmt.Sprintf("%s/devices/system/cpu/cpu%d/node[0-9]*", d.sysfs, cpu))
-	for _, link := range links {
-		if node, err := strconv.Atoi(strings.TrimPrefix(filepath.Base(link), "node")); err == nil && node < policy.MaxNodes {
-			return node
-		}
-	}
-	return -1
 }
 
 func (d *driver) clockEvents(handle nvml.Device) uint64 {

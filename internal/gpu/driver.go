@@ -3,6 +3,7 @@ package gpu
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -16,7 +17,7 @@ var errAbsent = errors.New("no NVML")
 // driver reads an initialised NVML. It lives in the child process.
 type driver struct {
 	lib   nvml.Interface
-	sysfs string
+	sysfs fs.FS
 	// symbols remembers what the library exports, and identities what does not change between polls.
 	symbols    map[string]bool
 	identities map[string]policy.Device
@@ -24,7 +25,7 @@ type driver struct {
 	newest map[int]uint64
 }
 
-func openDriver(lib nvml.Interface, sysfs string) (*driver, error) {
+func openDriver(lib nvml.Interface, sysfs fs.FS) (*driver, error) {
 	d := &driver{
 		lib: lib, sysfs: sysfs,
 		symbols: map[string]bool{}, identities: map[string]policy.Device{}, newest: map[int]uint64{},

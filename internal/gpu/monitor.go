@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"stoker/internal/config"
+	"stoker/internal/wake"
 	"stoker/policy"
 )
 
@@ -152,7 +153,7 @@ func (m *Monitor) session(ctx context.Context) {
 			failures = 1
 		}
 		// On a machine with no GPU, starting a process just to hear so again is wasted.
-		for sleep(ctx, policy.BackOff(failures)) && state == Absent && m.settings.Library == "" && !exists(kernelDriver) {
+		for wake.Sleep(ctx, policy.BackOff(failures)) && state == Absent && m.settings.Library == "" && !exists(kernelDriver) {
 			failures++
 		}
 	}
@@ -179,7 +180,7 @@ func (m *Monitor) pollUntilFailure(ctx context.Context) (State, error) {
 		}
 		m.serial++
 		m.publish(OK, &policy.Reading{Serial: m.serial, Devices: resp.Devices}, nil)
-		if !sleep(ctx, m.settings.PollInterval) {
+		if !wake.Sleep(ctx, m.settings.PollInterval) {
 			return Failed, ctx.Err()
 		}
 	}
@@ -236,15 +237,6 @@ func logChanges(log *slog.Logger, last, next Snapshot) {
 		if device.Fault != "" && !wasFaulty {
 			log.Warn("a GPU's processes are unknown", "gpu", device.Index, "cause", device.Fault)
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

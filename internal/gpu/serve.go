@@ -65,10 +65,10 @@ func ServeChild() error {
 
 func findDriver(library string) (*driver, error) {
 	// go-nvml takes an empty path for the dynamic linker's search.
-	d, err := openDriver(nvml.New(nvml.WithLibraryPath(library)), "/sys")
+	d, err := openDriver(nvml.New(nvml.WithLibraryPath(library)), os.DirFS("/sys"))
 	if library == "" && errors.Is(err, errAbsent) {
 		if path := libraryBelow(operatorRoot); path != "" {
-			return openDriver(nvml.New(nvml.WithLibraryPath(path)), "/sys")
+			return openDriver(nvml.New(nvml.WithLibraryPath(path)), os.DirFS("/sys"))
 		}
 	}
 	return d, err

@@ -1,0 +1,39 @@
+// Package wake paces goroutines that work when events call for it.
+package wake
+
+import (
+	"context"
+	"time"
+)
+
+// Bell wakes one goroutine. Rings that come while it is busy count as one.
+type Bell chan struct{}
+
+// NewBell returns a bell that has not been rung.
+func NewBell() Bell { return make(Bell, 1) }
+
+// Ring never blocks.
+func (b Bell) Ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// Sleep reports whether the whole time passed before ctx ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Rest follows work that users can cause as often as they like, and holds it to a fifth of the
+// time. On a busy machine most of the time since began was waiting for a CPU, hence the limit.
+func Rest(ctx context.Context, began time.Time) {
+	if d := min(4*time.Since(began), 200*time.Millisecond); d > 4*time.Millisecond {
+		Sleep(ctx, d)
+	}
+}
