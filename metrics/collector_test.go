@@ -1,0 +1,115 @@
+package metrics
+
+import (
+	"errors"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
+	"github.com/prometheus/common/expfmt"
+
+	"stoker/policy"
+)
+
+func scrape(t *testing.T, s Snapshot) string {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(NewCollector(func() (Snapshot, error) { return s, nil }))
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var text strings.Builder
+	for _, family := range families {
+		if _, err := expfmt.MetricFamilyToText(&text, family); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return text.String()
+}
+
+func example() Snapshot {
+	s := Snapshot{
+		Mode: policy.ModeObserve, Ejections: 2,
+		Throttled: []Throttled{{`/a"b`, policy.CgroupThrottling{Throttles: 3, Time: time.Second}}},
+		Devices: []policy.Device{
+			{Index: 0, Utilization: 85, MemoryTotal: 8, MemoryUsed: 2},
+			{Index: 1, Utilization: -1, Fault: "lost"},
+		},
+	}
+	s.Threads[policy.RoleLoader] = 4
+	s.Stats.Waits[policy.RoleLauncher] = policy.WaitHistogram{
+		Buckets: [policy.NumWaitBuckets]uint64{0: 1, 1: 2, policy.NumWaitBuckets - 1: 4}, Sum: 1500 * time.Millisecond,
+	}
+	return s
+}
+
+func TestSamples(t *testing.T) {
+	text := scrape(t, example())
+	for _, line := range []string{
+		`stoker_mode{mode="observe"} 1`, `stoker_mode{mode="schedule"} 0`, `stoker_ejections_total 2`,
+		`stoker_threads{role="loader"} 4`, `stoker_launcher_wait_seconds_total 1.5`,
+		`stoker_runqueue_wait_seconds_bucket{role="launcher",le="1.6384e-05"} 3`,
+		`stoker_runqueue_wait_seconds_bucket{role="launcher",le="4.294967296"} 3`,
+		`stoker_runqueue_wait_seconds_bucket{role="launcher",le="+Inf"} 7`,
+		`stoker_cgroup_throttled_seconds_total{cgroup="/a\"b"} 1`,
+		`stoker_gpu_utilization_ratio{gpu="0"} 0.85`, `stoker_gpu_memory_used_bytes{gpu="0"} 2`, `stoker_gpu_up{gpu="1"} 0`,
+	} {
+		if !strings.Contains(text, line+"\n") {
+			t.Errorf("no line %s", line)
+		}
+	}
+	if strings.Contains(text, `ratio{gpu="1"}`) || strings.Contains(text, `bytes{gpu="1"}`) {
+		t.Error("an unknown value has a sample")
+	}
+	if problems, err := promlint.New(strings.NewReader(text)).Lint(); err != nil || len(problems) > 0 {
+		t.Error(err, problems)
+	}
+}
+
+func TestEveryCounterIsExported(t *testing.T) {
+	var s Snapshot
+	before := scrape(t, s)
+	var check func(name string, v reflect.Value)
+	check = func(name string, v reflect.Value) {
+		switch {
+		case v.Kind() == reflect.Struct:
+			for field, value := range v.Fields() {
+				check(name+"."+field.Name, value)
+			}
+		case v.Kind() == reflect.Array:
+			check(name, v.Index(v.Len()-1))
+		default:
+			v.Set(reflect.ValueOf(1).Convert(v.Type()))
+			if scrape(t, s) == before {
+				t.Errorf("%s is in no metric", name)
+			}
+			v.SetZero()
+		}
+	}
+	check("Stats", reflect.ValueOf(&s.Stats).Elem())
+}
+
+func TestEveryMetricIsDocumented(t *testing.T) {
+	manual, err := os.ReadFile("../docs/metrics.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(scrape(t, example())) {
+		if words := strings.Fields(line); words[1] == "TYPE" && !strings.Contains(string(manual), "`"+words[2]+"`") {
+			t.Errorf("docs/metrics.md lacks %s", words[2])
+		}
+	}
+}
+
+func TestAFailedReadFailsTheScrape(t *testing.T) {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(NewCollector(func() (Snapshot, error) { return Snapshot{}, errors.New("no map") }))
+	if families, err := registry.Gather(); err == nil || len(families) > 0 {
+		t.Errorf("got %d families and %v", len(families), err)
+	}
+}
