@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The classifier: which job a thread belongs to, and in what role. */
+#pragma once
+
+#include "phase.h"
+#include "relations.h"
+
+/* A worker under a forkserver is a grandchild; a wrapper script adds a level or two. */
+#define MAX_GENERATIONS 4
+
+/* Launch probes rest for most of each second, so their evidence is that much older. */
+#define LAUNCH_REST_NS SEC_NS
+/* A sample can miss a thread that only launches, so its role lasts this many decays. */
+#define LAUNCH_ONLY_DECAYS 12
+
+#define FEEDS_TO_LOAD 2
+#define WAKES_TO_RELAY 8
+#define EVENTS_TO_SERVE 16
+#define YIELDS_TO_PROXY 64
+
+static __always_inline u64 cgroup_of(struct task_struct *p)
+{
+	return p->cgroups->dfl_cgrp->kn->id;
+}
+
+static __always_inline u8 class_of(struct task_struct *p)
+{
+	const struct assignment *by_cgroup = lookup(cgroup_classes, cgroup_of(p));
+	const struct assignment *by_user = lookup(user_classes, (u32)p->real_cred->uid.val);
+
+	if (by_cgroup && (!by_user || by_cgroup->rule <= by_user->rule))
+		return by_cgroup->tenant_class;
+	return by_user ? by_user->tenant_class : CLASS_DEFAULT;
+}
+
+/* Three equal readings move the band; until then the job keeps the one it had. */
+static __always_inline u8 steady_gpu_band(const struct policy *pol, struct job *job,
+					  const struct process *proc)
+{
+	u8 band = gpu_band(pol, proc->utilization[0]);
+
+	if (band != job->gpu_band && band == gpu_band(pol, proc->utilization[1]) &&
+	    band == gpu_band(pol, proc->utilization[2]))
+		job->gpu_band = band;
+	return job->gpu_band;
+}
+
+/* Makes @v a member of the job of process @id, if there is one and the driver does not deny it. */
+__noinline int join_job(struct verdict *v, u32 id, u32 kin, u64 now)
+{
+	const struct policy *pol = get_policy();
+	struct job *job = lookup(jobs, id);
+	const struct process *proc;
+	bool is_active;
+
+	if (!v || !pol || !job)
+		return false;
+	proc = lookup(processes, id);
+	is_active = within(job->active_at, now, pol->role_decay_ns + LAUNCH_REST_NS);
+	if (proc && proc->verdict == DRIVER_CONFIRMED)
+		is_active |= proc->utilization[0] > 0;
+	else if (!is_active || (proc && proc->verdict == DRIVER_DENIED))
+		return false;
+
+	v->job = id;
+	v->kin = kin;
+	v->is_active = is_active;
+	v->is_starving = is_starving(pol, job, now);
+	if (proc) {
+		v->gpu_band = steady_gpu_band(pol, job, proc);
+		v->share_percent = proc->share_percent;
+		v->is_strict = proc->strict;
+		v->node = proc->node;
+	}
+	return true;
+}
+
+static __always_inline bool is_launching(const struct task_ctx *t, const struct job *job, u64 decay,
+					 u64 now)
+{
+	if (t->sync.is_inside || within(t->waited_at, now, decay) ||
+	    within(t->launched_at, now, decay + LAUNCH_REST_NS))
+		return true;
+	return !t->waited_at && within(t->launched_at, now, LAUNCH_ONLY_DECAYS * decay) &&
+	       within(job->launched_at, now, decay + LAUNCH_REST_NS) &&
+	       (!t->slept_at || within(t->slept_at, now, decay));
+}
+
+static __always_inline bool is_proxying(const struct task_ctx *t, const struct job *job, u64 decay,
+					u64 now)
+{
+	if (t->is_proxy || shows(&t->proxy_yields, 2, now, decay))
+		return true;
+	/* Where no thread yields from within libnccl, a yield loop beside collective calls will do. */
+	return shows(&t->yields, YIELDS_TO_PROXY, now, decay) && within(job->nccl_at, now, decay) &&
+	       !job->proxy_at;
+}
+
+enum name_hint { NAME_PLAIN, NAME_NCCL, NAME_DATA };
+
+static __always_inline enum name_hint name_hint(struct task_struct *p)
+{
+	char comm[COMM_LEN];
+
+	bpf_probe_read_kernel(comm, sizeof(comm), p->comm);
+	if (starts_with(comm, "NCCL "))
+		return NAME_NCCL;
+	return starts_with(comm, "pt_data_") ? NAME_DATA : NAME_PLAIN;
+}
+
+/* The role of a thread of the GPU process itself. */
+__noinline int own_role(const struct task_ctx *t, u32 id, u32 hint, u64 now)
+{
+	const struct policy *pol = get_policy();
+	const struct job *job = lookup(jobs, id);
+
+	if (!t || !pol || !job)
+		return ROLE_SUPPORT;
+	if (is_launching(t, job, pol->role_decay_ns, now))
+		return ROLE_LAUNCHER;
+	if (hint == NAME_NCCL || is_proxying(t, job, pol->role_decay_ns, now))
+		return ROLE_COLLECTIVE;
+	/* A pin-memory thread stands between the workers and the launcher. */
+	if (hint == NAME_DATA || shows(&t->woken_by_loader, WAKES_TO_RELAY, now, pol->role_decay_ns))
+		return ROLE_LOADER;
+	return ROLE_SUPPORT;
+}
+
+static __always_inline bool join_ancestor(struct task_struct *p, struct verdict *v, u64 now)
+{
+	for (int i = 0; i < MAX_GENERATIONS; i++) {
+		p = p->real_parent;
+		if (p->tgid <= 1)
+			break;
+		if (join_job(v, p->tgid, KIN_DESCENDANT, now))
+			return true;
+	}
+	return false;
+}
+
+static __always_inline enum role find_role(const struct policy *pol, struct task_struct *p,
+					   const struct task_ctx *t, struct verdict *v, u64 now)
+{
+	const struct task_ctx *process;
+
+	if (join_job(v, p->tgid, KIN_SELF, now))
+		return own_role(t, v->job, name_hint(p), now);
+
+	process = known_task(p->group_leader);
+	if (process && shows(&process->serves, EVENTS_TO_SERVE, now, pol->role_decay_ns) &&
+	    join_job(v, process->child_job, KIN_PARENT, now))
+		return ROLE_SUPPORT;
+
+	if (!join_ancestor(p, v, now))
+		return ROLE_OTHER;
+	if (name_hint(p->group_leader) == NAME_DATA ||
+	    (process && shows(&process->feeds, FEEDS_TO_LOAD, now, pol->role_decay_ns)))
+		return ROLE_LOADER;
+	return ROLE_SUPPORT;
+}
+
+/* Fills @v and leaves @t alone, so a reader can judge a thread that is running elsewhere. */
+static __noinline void judge(struct task_struct *p, const struct task_ctx *t, struct verdict *v, u64 now)
+{
+	const struct task_update *overrides = lookup(task_updates, (u32)p->pid);
+	const struct policy *pol = get_policy();
+
+	/* Until the daemon has seen the process, its boost stays inside its cgroup. */
+	*v = (struct verdict){ .node = -1, .share_percent = 100, .is_strict = true };
+	if (!pol)
+		return;
+	if (!(p->flags & PF_KTHREAD)) {
+		v->tenant_class = class_of(p);
+		if (v->tenant_class != CLASS_OPT_OUT)
+			v->role = find_role(pol, p, t, v, now);
+	}
+	if (!overrides)
+		return;
+	v->overrides = *overrides;
+	if (overrides->present & HAS_GPU_UTILIZATION)
+		v->gpu_band = gpu_band(pol, overrides->gpu_utilization);
+	if (overrides->present & HAS_NCCL_ACTIVE && overrides->nccl_active) {
+		v->role = ROLE_COLLECTIVE;
+		v->is_active = true;
+	}
+}
+
+/* Judging costs a dozen map lookups, so it is paced by the CPU used, and by the clock. */
+static __always_inline bool is_verdict_stale(const struct task_ctx *t, u64 now)
+{
+	u64 used = t->cpu_ns - t->judged_cpu_ns;
+
+	if (t->verdict.job)
+		return used > 4 * MSEC || !within(t->judged_at, now, 20 * MSEC);
+	return used > 20 * MSEC || !within(t->judged_at, now, 250 * MSEC);
+}
+
+static __always_inline void classify(struct task_struct *p, struct task_ctx *t, u64 now)
+{
+	struct verdict v;
+
+	judge(p, t, &v, now);
+	t->verdict = v;
+	t->judged_at = now;
+	t->judged_cpu_ns = t->cpu_ns;
+	update_phase(t, now);
+}

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The kernel fields that stoker reads, and no others. Their offsets are relocated at load
+ * time, so one object serves every kernel, on x86-64 and arm64 alike.
+ */
+#pragma once
+
+#include "types.h"
+
+#define PF_IDLE 0x00000002
+#define PF_EXITING 0x00000004
+#define PF_KTHREAD 0x00200000
+#define VM_EXEC 0x4
+#define SCHED_IDLE 5
+#define SIGKILL_BIT (1 << 8)
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct cpumask;
+
+struct kernfs_node {
+	u64 id;
+};
+
+struct cgroup {
+	int level;
+	struct kernfs_node *kn;
+};
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
+};
+
+struct cgroup_subsys_state {
+	struct cgroup *cgroup;
+};
+
+struct cfs_bandwidth {
+	s64 period;
+	u64 quota;
+	u64 burst;
+};
+
+struct task_group {
+	struct cgroup_subsys_state css;
+	int idle;
+	unsigned long shares;
+	struct task_group *parent;
+	struct cfs_bandwidth cfs_bandwidth;
+};
+
+struct cred {
+	struct {
+		u32 val;
+	} uid;
+};
+
+struct signal_struct {
+	struct {
+		int counter;
+	} live;
+};
+
+struct sigpending {
+	struct {
+		unsigned long sig[1];
+	} signal;
+};
+
+struct sched_ext_entity {
+	u32 flags;
+	u32 weight;
+	u64 slice;
+	u64 dsq_vtime;
+};
+
+struct task_struct {
+	unsigned int __state;
+	unsigned int flags;
+	struct sched_ext_entity scx;
+	struct task_group *sched_task_group;
+	unsigned int policy;
+	int nr_cpus_allowed;
+	const struct cpumask *cpus_ptr;
+	int exit_state;
+	unsigned in_iowait : 1;
+	int pid;
+	int tgid;
+	struct task_struct *real_parent;
+	struct task_struct *group_leader;
+	const struct cred *real_cred;
+	char comm[16];
+	struct signal_struct *signal;
+	struct sigpending pending;
+	struct css_set *cgroups;
+};
+
+struct qstr {
+	const unsigned char *name;
+};
+
+struct dentry {
+	struct qstr d_name;
+};
+
+struct path {
+	struct dentry *dentry;
+};
+
+struct file {
+	struct path f_path;
+};
+
+struct vm_area_struct {
+	unsigned long vm_flags;
+	struct file *vm_file;
+};
+
+struct pt_regs___x86 {
+	unsigned long orig_ax;
+	unsigned long sp;
+};
+
+struct pt_regs___arm64 {
+	u64 regs[31];
+	s32 syscallno;
+};
+
+struct bpf_iter_meta {
+	struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
+};
+
+#pragma clang attribute pop

@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What is kept for each thread. It lives in task storage, so it dies with the thread. */
+#pragma once
+
+#include "../intf.h"
+#include "util.h"
+
+/* How a thread is related to its job's GPU process. */
+enum kin { KIN_NONE, KIN_SELF, KIN_DESCENDANT, KIN_PARENT };
+
+/* A sampled input, cut by the policy's two thresholds. */
+enum band { BAND_UNKNOWN, BAND_LOW, BAND_MIDDLE, BAND_HIGH };
+
+/* Why a runnable thread is off its CPU. */
+enum pause { PAUSE_QUEUED, PAUSE_PARKED, PAUSE_NAPPING, PAUSE_THROTTLED };
+
+/* A run of like events. It starts again after a gap. */
+struct evidence {
+	u64 at;
+	u32 count;
+};
+
+/* The classifier's conclusions that change slowly, with the overrides that they rest on. */
+struct verdict {
+	struct task_update overrides;
+	u32 job;
+	u32 share_percent;
+	s16 node;
+	u8 role;
+	u8 kin;
+	u8 tenant_class;
+	u8 gpu_band;
+	bool is_starving;
+	bool is_active;
+	bool is_strict;
+};
+
+/* The thread's current, or else its latest, call to a *Synchronize function. */
+struct sync_state {
+	u64 entered_at;
+	u64 returned_at;
+	/* When to be back on a CPU if this one is lent; 0 without a forecast. */
+	u64 park_until;
+	u64 paused_at;
+	u64 resumed_at;
+	/* How long it usually takes from park_until to running again. */
+	u32 return_latency_ns;
+	bool is_inside;
+	bool is_new;
+	bool has_slept;
+	bool may_lend;
+	/* The latest pause was a park that ended on schedule, so a late return is the forecast's fault. */
+	bool was_parked;
+};
+
+/* The scheduler's part. Weights are the kernel's (1024 at nice 0), shifted by WEIGHT_SHIFT. */
+struct sched_state {
+	u64 vtime;
+	u64 weight;
+	u64 plain_weight;
+	u64 weighed_at;
+	u64 paused_at;
+	u64 due_at;
+	u64 task_group;
+	u64 group;
+	u64 limit;
+	/* What it has added to its group's and its job's load. */
+	u64 group_load;
+	u32 job_load;
+	u32 loaded_job;
+	u64 wanted_load;
+	u32 nice_weight;
+	u32 target;
+	u8 placement;
+	u8 latency;
+	bool is_boosted;
+	bool is_idle_class;
+	bool is_heavy;
+	bool is_counted;
+	bool is_rescued;
+	bool has_yielded;
+	bool has_napped;
+};
+
+struct task_ctx {
+	struct sched_state sched;
+
+	/* Each of these is 0 unless the thread is in that state. */
+	u64 queued_at;
+	u64 running_at;
+	u64 slept_at;
+
+	u64 woke_at;
+	u64 cpu_ns;
+	u64 wait_ns;
+	u64 burst_from_ns;
+	u64 last_burst_ns;
+	u64 mean_burst_ns;
+
+	u64 io_window_at;
+	u64 io_wait_ns;
+	u32 io_fraction;
+	u8 io_band;
+	u8 io_candidate;
+	u8 io_agreeing;
+	bool is_in_iowait;
+	bool has_io_fraction;
+
+	u8 pause;
+	u8 phase;
+	bool follows_sync;
+	u64 phase_at;
+	u64 judged_at;
+	u64 judged_cpu_ns;
+	struct verdict verdict;
+
+	struct sync_state sync;
+	u64 nr_syncs;
+	u64 sync_ns;
+	u64 lent_ns;
+	u32 futex_waits;
+
+	u32 launch_window;
+	u32 window_launches;
+	u64 launched_at;
+	u64 waited_at;
+	u64 nccl_at;
+	bool is_proxy;
+	bool was_fed;
+
+	u64 yield_loop_at;
+	u64 yield_cpu_ns;
+	u64 caller_checked_at;
+	struct evidence yields;
+	struct evidence proxy_yields;
+	struct evidence woken_by_loader;
+
+	/* These speak for the whole process, and are kept on its main thread. */
+	struct evidence feeds;
+	struct evidence serves;
+	u32 child_job;
+};
+
+#define EVIDENCE_GAP_NS (2 * SEC_NS)
+
+static __always_inline void note(struct evidence *e, u64 now)
+{
+	e->count = within(e->at, now, EVIDENCE_GAP_NS) ? min(e->count + 1, 1U << 16) : 1;
+	e->at = now;
+}
+
+static __always_inline bool shows(const struct evidence *e, u32 count, u64 now, u64 decay)
+{
+	return e->count >= count && within(e->at, now, decay);
+}
+
+static __always_inline u64 cpu_time(const struct task_ctx *t, u64 now)
+{
+	return t->cpu_ns + (t->running_at ? since(t->running_at, now) : 0);
+}

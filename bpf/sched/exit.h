@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the daemon learns when the kernel removes the scheduler: why, and the state it was in. */
+#pragma once
+
+#include "state.h"
+
+struct exit_report exit_report;
+s64 exit_code;
+/* Written last: once it is not 0, the rest is complete. */
+s32 exit_kind;
+
+#define dump(format, ...)                                          \
+	do {                                                       \
+		static char format_[] = format "\n";               \
+		u64 args_[] = { __VA_ARGS__ };                     \
+		scx_bpf_dump_bstr(format_, args_, sizeof(args_));  \
+	} while (0)
+
+SEC("struct_ops/stoker_dump")
+void BPF_PROG(stoker_dump, struct scx_dump_ctx *dump_ctx)
+{
+	for_range(llc, nr_llcs) {
+		const struct clocks *clocks = &llc_ctx(llc)->clocks;
+
+		dump("llc %d: urgent=%d job=%d other=%d job_clock=%llu other_clock=%llu", llc,
+		     scx_bpf_dsq_nr_queued(queue_of(llc, TIER_URGENT)),
+		     scx_bpf_dsq_nr_queued(queue_of(llc, TIER_JOB)),
+		     scx_bpf_dsq_nr_queued(queue_of(llc, TIER_OTHER)), clocks->job, clocks->other);
+	}
+}
+
+SEC("struct_ops/stoker_dump_task")
+void BPF_PROG(stoker_dump_task, struct scx_dump_ctx *dump_ctx, struct task_struct *p)
+{
+	const struct task_ctx *t = known_task(p);
+
+	if (t)
+		dump("  role=%u job=%u pause=%u weight=%llu vtime=%llu limit=%llu", t->verdict.role,
+		     t->verdict.job, t->pause, t->sched.weight, t->sched.vtime, t->sched.limit);
+}
+
+SEC("struct_ops/stoker_exit")
+void BPF_PROG(stoker_exit, struct scx_exit_info *info)
+{
+	is_attached = false;
+	bpf_probe_read_kernel_str(exit_report.reason, sizeof(exit_report.reason), info->reason);
+	bpf_probe_read_kernel_str(exit_report.message, sizeof(exit_report.message), info->msg);
+	bpf_probe_read_kernel_str(exit_report.dump, sizeof(exit_report.dump), info->dump);
+	exit_code = info->exit_code;
+	__sync_lock_test_and_set(&exit_kind, info->kind);
+	send_event(EVENT_SCHEDULER_EXITED, 0);
+}

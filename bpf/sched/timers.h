@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The kernel ends a slice only on a tick. Anything finer takes a timer and a kick. */
+#pragma once
+
+#include "state.h"
+
+struct timer {
+	struct bpf_timer timer;
+};
+
+ARRAY(cut_timers, BPF_MAP_TYPE_ARRAY, struct timer, MAX_CPUS);
+ARRAY(unpark_timers, BPF_MAP_TYPE_ARRAY, struct timer, MAX_CPUS);
+ARRAY(release_timer, BPF_MAP_TYPE_ARRAY, struct timer, 1);
+
+/* Pinned, so that the interrupt arrives on the CPU that has to act. */
+#define start_timer(map, index, at)                                                        \
+	do {                                                                               \
+		struct timer *t_ = lookup(map, (u32)(index));                              \
+		if (t_)                                                                    \
+			bpf_timer_start(&t_->timer, at, BPF_F_TIMER_ABS | BPF_F_TIMER_CPU_PIN); \
+	} while (0)
+
+#define init_timer(map, index, callback)                                            \
+	({                                                                          \
+		struct timer *t_ = lookup(map, (u32)(index));                       \
+		!t_ ? -1 :                                                          \
+		      bpf_timer_init(&t_->timer, &map, CLOCK_MONOTONIC) ?:          \
+			      bpf_timer_set_callback(&t_->timer, callback);         \
+	})
+
+static __always_inline void preempt_cpu(u32 cpu)
+{
+	scx_bpf_kick_cpu(cpu, SCX(kick, KICK_PREEMPT));
+}
+
+/* A timer is never cancelled: it finds that the turn it was set for is over. */
+static int on_cut_timer(void *map, u32 *cpu, struct timer *timer)
+{
+	struct cpu_ctx *c = cpu_ctx(*cpu);
+
+	if (is_attached && c->cut_at && !before(bpf_ktime_get_ns(), c->cut_at))
+		preempt_cpu(*cpu);
+	return 0;
+}
+
+static __always_inline void cut_turn_at(u32 cpu, u64 at)
+{
+	cpu_ctx(cpu)->cut_at = at;
+	start_timer(cut_timers, cpu, at);
+}

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* One turn on a CPU: how long it lasts, and what it costs the thread. */
+#pragma once
+
+#include "chores.h"
+#include "lend.h"
+#include "quota.h"
+
+/* A thread that competes for longer than this at a time counts in its cgroup's and job's load. */
+#define HEAVY_NS MSEC
+
+__noinline int charge(struct task_struct *p __trusted, struct task_ctx *t, u32 cpu, u64 now)
+{
+	u64 used;
+
+	if (!t)
+		return 0;
+	used = measure_run(t, now);
+	if (t->sched.limit)
+		spend_quota(t->sched.limit, used, now);
+	keep_weighed(p, t, now);
+	t->sched.vtime += to_virtual(t, used);
+	charge_floor(t, cpu, used);
+	return 0;
+}
+
+static __always_inline void hint_frequency(u32 cpu, u32 percent)
+{
+	struct cpu_ctx *c = cpu_ctx(cpu);
+
+	if (c->perf == percent)
+		return;
+	c->perf = percent;
+	scx_bpf_cpuperf_set(cpu, percent ? percent * SCX_CPUPERF_ONE / 100 : SCX_CPUPERF_ONE);
+}
+
+/* How much sooner than its slice the turn must end, by timer; 0 if the tick will do. */
+__noinline u32 short_turn(const struct task_ctx *t, u32 cpu, u64 slice, u64 now)
+{
+	u32 turn = cpu_ctx(cpu)->next_slice_ns ?: ~0U;
+
+	if (!t)
+		return 0;
+	if (t->sched.is_rescued)
+		turn = RESCUE_SLICE_NS;
+	else if (is_spinning(t) && (t->sched.has_napped || is_urgent_due(cpu, now)))
+		turn = LOOK_NS;
+	if (t->sched.limit) {
+		u32 left = spend_quota(t->sched.limit, 0, now);
+
+		if (left < slice + TURN_NS)
+			turn = min(turn, max(min(left, slice), MIN_LIMITED_SLICE_NS));
+	}
+	return turn == ~0U ? 0 : turn;
+}
+
+__noinline int begin_turn(struct task_struct *p __trusted, struct task_ctx *t, u32 cpu, u64 now)
+{
+	const struct policy *pol = get_policy();
+	struct cpu_ctx *c = cpu_ctx(cpu);
+	const struct phase_policy *phase;
+	const struct role_policy *role;
+	bool confined = is_confined(p);
+	u64 slice, turn = 0;
+	enum tier tier;
+
+	if (!t || !pol)
+		return 0;
+	role = &pol->roles[bounded(t->verdict.role, NR_ROLES)];
+	phase = &pol->phases[bounded(t->phase, NR_PHASES)];
+	slice = phase->slice_ns ?: role->slice_ns;
+
+	/* Its far-off virtual time must not drag the clocks along. */
+	if (t->sched.is_rescued)
+		t->sched.vtime = clocks_for(cpu, confined)->other;
+	place(t, cpu, confined, RUNNABLE_LAG_TURNS);
+	tier = t->sched.is_boosted ? tier_of(t, cpu, confined) : TIER_OTHER;
+	serve(t, cpu, tier, now);
+
+	if (c->next_slice_ns || t->sched.is_rescued || t->sched.limit || t->sync.is_inside)
+		turn = short_turn(t, cpu, slice, now);
+	c->cut_at = 0;
+	if (turn)
+		cut_turn_at(cpu, now + turn);
+	set_slice(p, turn ?: slice);
+	hint_frequency(cpu, phase->perf_percent ?: role->perf_percent);
+
+	c->rank = c->protect_next || t->sched.is_rescued ? RANK_PROTECTED : running_rank(t, tier);
+	c->weight = t->sched.plain_weight;
+	c->next_slice_ns = 0;
+	c->protect_next = false;
+	if (tier == TIER_URGENT)
+		set_spinning(cpu, is_spinning(t));
+	t->sched.is_rescued = false;
+	t->sched.has_yielded = false;
+	t->sched.placement = PLACED_NOWHERE;
+	return 0;
+}

@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * How long the next sync will last, at the least.
+ *
+ * A step calls the same syncs in the same order, so a thread's durations repeat with some
+ * period. The forecast is the shortest of the last SAMPLES durations at this place in the
+ * cycle. A minimum is safe where lengths are random, or where the period is wrong: it lends
+ * less, but it does not come back late.
+ */
+#pragma once
+
+#include "../common/maps.h"
+
+#define SAMPLES 8
+#define MAX_PERIOD 16
+#define HISTORY (SAMPLES * MAX_PERIOD)
+#define SYNCS_PER_PERIOD_SEARCH 32
+
+/* A sync that returns this soon after its thread resumes had ended already. */
+#define RETURN_AT_ONCE_NS (60 * USEC)
+
+#define LATE_RATE_ONE 1024
+#define LATE_RATE_LIMIT (LATE_RATE_ONE / 3)
+#define MAX_BACKOFF 8
+
+struct sync_history {
+	u32 durations_us[HISTORY];
+	u32 nr;
+	u32 period;
+	u32 forecast_us;
+	u32 late_streak;
+	u32 late_rate;
+	u32 backoff;
+	u32 resting;
+};
+
+TASK_STORAGE(sync_histories, struct sync_history);
+
+/* The shortest duration in the place that sync number @next takes in a cycle of @period. */
+__noinline int shortest_us(const struct sync_history *h, u32 next, u32 period)
+{
+	u32 shortest = ~0U >> 1;
+
+	if (!h || next < period)
+		return 0;
+	for (u32 back = period, i = 0; i < SAMPLES && back <= next; i++, back += period)
+		shortest = min(shortest, h->durations_us[(next - back) % HISTORY]);
+	return shortest;
+}
+
+/* What a sync would be forecast to last on average, if the cycle had this @period. */
+__noinline int mean_forecast_us(const struct sync_history *h, u32 period)
+{
+	u64 sum = 0;
+
+	if (!h || !period || h->nr < SAMPLES * period)
+		return 0;
+	for_range(place, period)
+		sum += shortest_us(h, h->nr + place, period);
+	return sum / period;
+}
+
+/* The best period lends the most. A longer one must win clearly, or noise would choose. */
+__noinline int choose_period(struct sync_history *h)
+{
+	u64 best = 0;
+
+	if (!h)
+		return 0;
+	h->period = 1;
+	for_range(i, MAX_PERIOD) {
+		u64 mean = (u32)mean_forecast_us(h, i + 1);
+
+		if (mean > best + best / 4) {
+			best = mean;
+			h->period = i + 1;
+		}
+	}
+	return 0;
+}
+
+static __always_inline void forecast_sync(struct sync_history *h, struct sync_state *sync)
+{
+	u64 least, margin;
+
+	h->forecast_us = shortest_us(h, h->nr, h->period ?: 1);
+	least = h->forecast_us * USEC;
+	margin = 2 * sync->return_latency_ns + RETURN_AT_ONCE_NS + least / 64;
+	sync->may_lend = !h->resting;
+	sync->park_until = least > margin ? sync->entered_at + least - margin : 0;
+}
+
+/* A thread that is often late rests from lending, for twice as many syncs each time. */
+static __always_inline void note_lateness(struct sync_history *h, bool is_late)
+{
+	h->late_streak = is_late ? h->late_streak + 1 : 0;
+	h->late_rate += (is_late ? LATE_RATE_ONE / 16 : 0) - h->late_rate / 16;
+	if (h->late_rate > LATE_RATE_LIMIT) {
+		h->resting = 16U << h->backoff;
+		h->backoff = min(h->backoff + 1, MAX_BACKOFF);
+		h->late_rate = LATE_RATE_LIMIT * 3 / 4;
+	} else if (h->late_rate < LATE_RATE_LIMIT / 8) {
+		h->backoff = 0;
+	}
+}
+
+/*
+ * The duration to remember. Only a sync whose end the thread saw has a known one: learning
+ * from a late return would push the forecast up, and make the next return later still.
+ */
+static __always_inline u64 believed_duration(struct sync_history *h, const struct sync_state *sync,
+					     u64 now)
+{
+	bool saw_end = before(sync->resumed_at, sync->entered_at) ||
+		       since(sync->resumed_at, now) > RETURN_AT_ONCE_NS;
+	u64 forecast = h->forecast_us * USEC;
+
+	/* A sleeping sync costs no CPU, and parking it would only delay its wake-up. */
+	if (sync->has_slept)
+		return 0;
+	if (sync->was_parked)
+		note_lateness(h, !saw_end);
+	if (saw_end)
+		return since(sync->entered_at, now);
+	if (!sync->was_parked)
+		return max(forecast, since(sync->entered_at, sync->paused_at));
+
+	count(nr_late_lends, 1);
+	if (h->late_streak == 1)
+		return forecast * 7 / 8;
+	return h->late_streak == 2 ? forecast / 2 : 0;
+}
+
+__noinline int learn_sync(struct sync_history *h, const struct sync_state *sync, u64 now)
+{
+	if (!h || !sync)
+		return 0;
+	h->durations_us[h->nr % HISTORY] = min(believed_duration(h, sync, now) / USEC, ~0U >> 1);
+	h->nr++;
+	if (h->resting)
+		h->resting--;
+	if (h->nr % SYNCS_PER_PERIOD_SEARCH == 0)
+		choose_period(h);
+	return 0;
+}

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Births and deaths of threads, libraries and cgroups. No entry passes to a reused id. */
+#pragma once
+
+#include "../common/maps.h"
+
+/* A lookup takes no lock, and nearly always finds nothing. */
+#define forget(map, key)                                  \
+	do {                                              \
+		typeof(key) gone_ = (key);                \
+		if (bpf_map_lookup_elem(&map, &gone_))    \
+			bpf_map_delete_elem(&map, &gone_); \
+	} while (0)
+
+static __always_inline void forget_process(u32 id)
+{
+	forget(jobs, id);
+	forget(processes, id);
+}
+
+/* The daemon may have written an entry just after its thread exited. */
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
+{
+	forget(task_updates, (u32)child->pid);
+	forget_process(child->pid);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_exit, struct task_struct *p)
+{
+	forget(task_updates, (u32)p->pid);
+	if (!p->signal->live.counter)
+		forget_process(p->tgid);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_exec, struct task_struct *p, int old_tid)
+{
+	const struct process *proc = lookup(processes, (u32)p->tgid);
+	struct task_ctx *t = known_task(p);
+
+	if (old_tid != p->pid)
+		forget(task_updates, (u32)old_tid);
+	/* A job that stoker starts is confirmed before its command is executed. */
+	if (!proc || proc->verdict != DRIVER_CONFIRMED)
+		forget_process(p->tgid);
+	if (t) {
+		t->launched_at = t->waited_at = t->judged_at = 0;
+		t->sync.is_inside = t->is_proxy = false;
+	}
+	return 0;
+}
+
+/* The kernel calls this for each new file mapping, to put probes in place. */
+SEC("fentry/uprobe_mmap")
+int BPF_PROG(on_mmap, struct vm_area_struct *vma)
+{
+	char name[12] = {};
+
+	if (!(vma->vm_flags & VM_EXEC) || !vma->vm_file)
+		return 0;
+	bpf_probe_read_kernel_str(name, sizeof(name), vma->vm_file->f_path.dentry->d_name.name);
+	if (starts_with(name, "libcuda.so") || starts_with(name, "libnccl.so"))
+		send_event(EVENT_LIBRARY_MAPPED, bpf_get_current_pid_tgid() >> 32);
+	return 0;
+}
+
+SEC("tp_btf/cgroup_mkdir")
+int BPF_PROG(on_cgroup_mkdir)
+{
+	send_event(EVENT_CGROUP_CREATED, 0);
+	return 0;
+}
+
+/* Exiting threads can still run in a removed cgroup; by its release they are gone. */
+SEC("tp_btf/cgroup_release")
+int BPF_PROG(on_cgroup_release, struct cgroup *cgroup)
+{
+	forget(groups, (u64)cgroup->kn->id);
+	return 0;
+}

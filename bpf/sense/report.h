@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The iterator behind "stoker tasks". It judges each thread afresh, asleep or not. */
+#pragma once
+
+#include "../common/measure.h"
+
+#define set_measured(f, flag, field, value)    \
+	do {                                   \
+		if (!((f)->present & (flag)))  \
+			(f)->field = (value);  \
+		(f)->present |= (flag);        \
+	} while (0)
+
+/* Fills in whatever @f has no override for. */
+__noinline int add_thread_fields(struct task_update *f, const struct task_ctx *t, u64 now)
+{
+	if (!f || !t)
+		return 0;
+	/* A thread that sleeps on never closes its window. */
+	if (t->io_window_at && !within(t->io_window_at, now, 10 * IO_WINDOW_NS))
+		set_measured(f, HAS_IO_WAIT_FRACTION, io_wait_fraction, io_window_fraction(t, now));
+	else if (t->has_io_fraction)
+		set_measured(f, HAS_IO_WAIT_FRACTION, io_wait_fraction, t->io_fraction);
+	if (cpu_time(t, now))
+		set_measured(f, HAS_CPU_BURST_DURATION, cpu_burst_duration_ns,
+			     max(t->last_burst_ns, current_burst(t, now)));
+	if (t->sync.returned_at)
+		set_measured(f, HAS_LAST_GPU_SYNC, last_gpu_sync_ns, t->sync.returned_at);
+	return 0;
+}
+
+__noinline int add_job_fields(struct task_update *f, const struct task_ctx *t,
+			      const struct verdict *v, u64 now)
+{
+	const struct process *proc;
+
+	if (!f || !t || !v || !v->job)
+		return 0;
+	set_measured(f, HAS_NCCL_ACTIVE, nccl_active, is_nccl_active(t, v, now));
+	set_measured(f, HAS_FUTEX_WAIT_COUNT, futex_wait_count, t->futex_waits);
+	proc = lookup(processes, v->job);
+	if (proc && proc->gpu >= 0)
+		set_measured(f, HAS_GPU_ID, gpu_id, proc->gpu);
+	if (proc && proc->utilization[0] >= 0)
+		set_measured(f, HAS_GPU_UTILIZATION, gpu_utilization, proc->utilization[0]);
+	return 0;
+}
+
+SEC("iter/task")
+int report_task(struct bpf_iter__task *ctx)
+{
+	struct task_struct *p = ctx->task;
+	u64 now = bpf_ktime_get_ns();
+	struct task_report r = {};
+	const struct task_ctx *t;
+	struct verdict v;
+
+	if (!p || p->exit_state)
+		return 0;
+	t = task_ctx(p);
+	if (!t)
+		return 0;
+	judge(p, t, &v, now);
+
+	r.tid = p->pid;
+	r.pid = p->tgid;
+	r.uid = p->real_cred->uid.val;
+	bpf_probe_read_kernel_str(r.comm, sizeof(r.comm), p->comm);
+	r.job = v.job;
+	r.role = v.role;
+	r.phase = phase_of(t, &v, now);
+	r.tenant_class = v.tenant_class;
+	r.fields = v.overrides;
+	add_thread_fields(&r.fields, t, now);
+	add_job_fields(&r.fields, t, &v, now);
+	r.nr_syncs = t->nr_syncs;
+	r.sync_ns = t->sync_ns;
+	r.wait_ns = t->wait_ns;
+	r.lent_ns = t->lent_ns;
+	bpf_seq_write(ctx->meta->seq, &r, sizeof(r));
+	return 0;
+}
