@@ -88,7 +88,7 @@ extern void bpf_iter_num_destroy(struct bpf_iter_num *it) __ksym;
 	for (struct bpf_iter_num i##_it __attribute__((cleanup(bpf_iter_num_destroy))),       \
 	     *i##_once = (bpf_iter_num_new(&i##_it, 0, count), &i##_it);                      \
 	     i##_once; i##_once = NULL)                                                       \
-		for (int i, *i##_at; (i##_at = bpf_iter_num_next(&i##_it)) && (i = *i##_at, 1);)
+		for (int i __attribute__((unused)), *i##_at; (i##_at = bpf_iter_num_next(&i##_it)) && (i = *i##_at, 1);)
 
 static __always_inline bool is_x86(void)
 {

@@ -4,7 +4,7 @@
 
 #include "state.h"
 
-struct exit_report exit_report;
+struct exit_report last_exit;
 s64 exit_code;
 /* Written last: once it is not 0, the rest is complete. */
 s32 exit_kind;
@@ -43,9 +43,9 @@ SEC("struct_ops/stoker_exit")
 void BPF_PROG(stoker_exit, struct scx_exit_info *info)
 {
 	is_attached = false;
-	bpf_probe_read_kernel_str(exit_report.reason, sizeof(exit_report.reason), info->reason);
-	bpf_probe_read_kernel_str(exit_report.message, sizeof(exit_report.message), info->msg);
-	bpf_probe_read_kernel_str(exit_report.dump, sizeof(exit_report.dump), info->dump);
+	bpf_probe_read_kernel_str(last_exit.reason, sizeof(last_exit.reason), info->reason);
+	bpf_probe_read_kernel_str(last_exit.message, sizeof(last_exit.message), info->msg);
+	bpf_probe_read_kernel_str(last_exit.dump, sizeof(last_exit.dump), info->dump);
 	exit_code = info->exit_code;
 	__sync_lock_test_and_set(&exit_kind, info->kind);
 	send_event(EVENT_SCHEDULER_EXITED, 0);

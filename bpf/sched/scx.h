@@ -23,8 +23,10 @@ enum scx_ent_flags { SCX_TASK_QUEUED = 1 };
 
 #define __trusted __attribute__((btf_decl_tag("arg:trusted")))
 
+enum scx_exit_kind { SCX_EXIT_NONE };
+
 struct scx_exit_info {
-	int kind;
+	enum scx_exit_kind kind;
 	s64 exit_code;
 	const char *reason;
 	char *msg;
@@ -32,7 +34,10 @@ struct scx_exit_info {
 } __attribute__((preserve_access_index));
 
 struct scx_dump_ctx;
-struct bpf_cpumask;
+
+struct bpf_cpumask {
+	struct cpumask cpumask;
+};
 
 struct bpf_timer {
 	u64 opaque[2];

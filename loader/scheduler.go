@@ -1,0 +1,166 @@
+package loader
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/btf"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+
+	"stoker/policy"
+)
+
+// Exit says why the kernel removed the scheduler. With neither Fault nor Hotplug, someone
+// asked it to, as by SysRq-S.
+type Exit struct {
+	Reason, Message, Dump string
+	// Fault is a stall or an error.
+	Fault bool
+	// Hotplug is a CPU that came or went.
+	Hotplug bool
+}
+
+// From the kernel's enum scx_exit_kind and enum scx_exit_code.
+const (
+	firstErrorKind = 1024
+	hotplugCode    = 1 << 32
+)
+
+type scheduler struct {
+	objects schedObjects
+	links   closers
+}
+
+// Exited reports whether the kernel has removed the scheduler that Schedule attached.
+func (e *Engine) Exited() (Exit, bool) {
+	e.modeMu.Lock()
+	defer e.modeMu.Unlock()
+	if e.scheduler == nil {
+		return Exit{}, false
+	}
+	return e.scheduler.exited()
+}
+
+func (s *scheduler) exited() (Exit, bool) {
+	var (
+		kind   int32
+		code   int64
+		report schedExitReport
+	)
+	if err := s.objects.ExitKind.Get(&kind); err != nil || kind == 0 {
+		return Exit{}, false
+	}
+	exit := Exit{Fault: kind >= firstErrorKind}
+	if err := errors.Join(s.objects.ExitCode.Get(&code), s.objects.LastExit.Get(&report)); err != nil {
+		exit.Reason = fmt.Sprintf("unreadable: %v", err)
+		return exit, true
+	}
+	exit.Hotplug = code&hotplugCode != 0
+	exit.Reason = unix.ByteSliceToString(report.Reason[:])
+	exit.Message = unix.ByteSliceToString(report.Message[:])
+	exit.Dump = unix.ByteSliceToString(report.Dump[:])
+	return exit, true
+}
+
+func (e *Engine) attachScheduler(cpus []policy.CPU) error {
+	if err := e.detachScheduler(); err != nil {
+		return err
+	}
+	if err := CheckScheduler(); err != nil {
+		return err
+	}
+	s, err := e.loadScheduler(cpus)
+	if err != nil {
+		return err
+	}
+	e.scheduler = s
+
+	// Both would account for the same CPU time.
+	if err := e.observers.Close(); err != nil {
+		return err
+	}
+	if s.links, err = attachTracing(s.objects.AfterProbe); err != nil {
+		return err
+	}
+	ops, err := link.AttachStructOps(link.StructOpsOptions{Map: s.objects.Stoker})
+	if err != nil {
+		return fmt.Errorf("attach the scheduler: %w; the kernel log (dmesg) says why", err)
+	}
+	s.links = append(s.links, ops)
+	// The kernel reports an error during the attachment through the exit callback alone.
+	if exit, exited := s.exited(); exited && exit.Fault {
+		return fmt.Errorf("attach the scheduler: %s: %s", exit.Reason, exit.Message)
+	}
+	return nil
+}
+
+func (e *Engine) detachScheduler() error {
+	s := e.scheduler
+	if s == nil {
+		return nil
+	}
+	e.scheduler = nil
+	return errors.Join(s.links.Close(), s.objects.Close())
+}
+
+func (e *Engine) loadScheduler(cpus []policy.CPU) (*scheduler, error) {
+	spec, err := loadSched()
+	if err != nil {
+		return nil, err
+	}
+	machine, err := layOut(cpus)
+	if err != nil {
+		return nil, err
+	}
+	if err := machine.writeTo(spec); err != nil {
+		return nil, err
+	}
+	options := ebpf.CollectionOptions{MapReplacements: map[string]*ebpf.Map{}, Cache: btf.NewCache()}
+	if err := hideSupersededKfuncs(spec, options.Cache); err != nil {
+		return nil, err
+	}
+	for name, m := range e.shared {
+		// Each object keeps its own data sections.
+		if !strings.HasPrefix(name, ".") && spec.Maps[name] != nil {
+			options.MapReplacements[name] = m
+		}
+	}
+	var s scheduler
+	if err := spec.LoadAndAssign(&s.objects, &options); err != nil {
+		return nil, loadError("the scheduler", err)
+	}
+	return &s, nil
+}
+
+// hideSupersededKfuncs renames each function of which the kernel has a second version to one
+// that no kernel has. The BPF code prefers the second version, and cilium/ebpf v0.22 fails on
+// the first one's name where the kernel has NAME, NAME___v2 and NAME___v2_impl.
+func hideSupersededKfuncs(spec *ebpf.CollectionSpec, cache *btf.Cache) error {
+	kernel, err := cache.Kernel()
+	if err != nil {
+		return fmt.Errorf("read the kernel's BTF: %w", err)
+	}
+	for _, name := range []string{"scx_bpf_dsq_insert", "scx_bpf_dsq_move_to_local"} {
+		if findFunc(kernel, name+"___v2") == nil {
+			continue
+		}
+		if old := findFunc(spec.Types, name); old != nil {
+			old.Name = "superseded_" + name
+		}
+	}
+	return nil
+}
+
+// findFunc compares names itself, since the library's lookup can return another suffix.
+func findFunc(types *btf.Spec, name string) *btf.Func {
+	candidates, _ := types.AnyTypesByName(name)
+	for _, candidate := range candidates {
+		if f, ok := candidate.(*btf.Func); ok && f.Name == name {
+			return f
+		}
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package loader
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"stoker/policy"
+)
+
+// Tasks visits every thread of the machine, freshly classified. It takes time for each one.
+func (e *Engine) Tasks(visit func(policy.Task)) error {
+	file, err := e.report.Open()
+	if err != nil {
+		return fmt.Errorf("list threads: %w", err)
+	}
+	defer file.Close()
+
+	var r senseTaskReport
+	// Decoding by reflection would cost more than the kernel's whole walk.
+	record := unsafe.Slice((*byte)(unsafe.Pointer(&r)), unsafe.Sizeof(r)) //nolint:gosec // r has the C layout.
+	for reports := bufio.NewReaderSize(file, 32<<10); ; {
+		if _, err := io.ReadFull(reports, record); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("list threads: %w", err)
+		}
+		visit(policy.Task{
+			TID: r.Tid, PID: r.Pid, UID: r.Uid, Comm: unix.ByteSliceToString(r.Comm[:]),
+			Role: policy.Role(r.Role), Phase: policy.Phase(r.Phase), Class: policy.Class(r.TenantClass), Job: r.Job,
+			TaskUpdate: decodeUpdate(r.Fields),
+			Syncs:      r.NrSyncs, SyncNs: r.SyncNs, RunqueueNs: r.WaitNs, LentNs: r.LentNs,
+		})
+	}
+}
+
+// Stats returns the counters, summed over CPUs.
+func (e *Engine) Stats() (policy.Stats, error) {
+	var (
+		perCPU []senseStats
+		sum    policy.Stats
+	)
+	if err := e.sense.Stats.Lookup(uint32(0), &perCPU); err != nil {
+		return sum, fmt.Errorf("read the stats map: %w", err)
+	}
+	for i := range perCPU {
+		addStats(&sum, &perCPU[i])
+	}
+	return sum, nil
+}
+
+func addStats(sum *policy.Stats, s *senseStats) {
+	for i, role := range s.Roles {
+		sum.Runtime[i] += time.Duration(role.RuntimeNs)
+		sum.Preemptions[i] += role.NrPreemptions
+		sum.Waits[i].Sum += time.Duration(role.WaitNs)
+		for bucket, n := range role.WaitBuckets {
+			sum.Waits[i].Buckets[bucket] += n
+		}
+	}
+	for i, phase := range s.Phases {
+		sum.PhaseTime[i] += time.Duration(phase.TimeNs)
+		sum.PhaseEntries[i] += phase.NrEntries
+	}
+	for i, n := range s.ProbeHits {
+		sum.ProbeHits[i] += n
+	}
+	sum.Syncs += s.NrSyncs
+	sum.SyncTime += time.Duration(s.SyncNs)
+	sum.Lends += s.NrLends
+	sum.LateLends += s.NrLateLends
+	sum.LentTime += time.Duration(s.LentNs)
+	sum.Handoffs += s.NrHandoffs
+	sum.FloorSlices += s.NrFloorSlices
+	sum.Rescues += s.NrRescues
+	sum.Throttles += s.NrThrottles
+	sum.ThrottleOverrides += s.NrThrottleOverrides
+	sum.ThrottledTime += time.Duration(s.ThrottledNs)
+	sum.TableOverflows += s.NrTableOverflows
+	sum.DroppedEvents += s.NrDroppedEvents
+}
+
+// Throttling lists the cgroups whose threads have been held back by a cpu.max. A thread's wait
+// counts toward the nearest cgroup above it that has a limit.
+func (e *Engine) Throttling() ([]policy.CgroupThrottling, error) {
+	groups, err := entries[uint64, senseGroup](e.sense.Groups)
+	var throttled []policy.CgroupThrottling
+	for id, g := range groups {
+		if g.NrThrottles > 0 {
+			throttled = append(throttled,
+				policy.CgroupThrottling{ID: id, Throttles: g.NrThrottles, Time: time.Duration(g.ThrottledNs)})
+		}
+	}
+	return throttled, err
+}
