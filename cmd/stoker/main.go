@@ -1,0 +1,82 @@
+// Command stoker is a CPU scheduler that keeps GPUs fed, and its command line.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"stoker/internal/control"
+	"stoker/internal/terminal"
+)
+
+// socketPath is where the commands look for the daemon.
+var socketPath = control.SocketPath
+
+func main() {
+	if err := run(); err != nil {
+		prefix := "stoker: "
+		for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
+			fmt.Fprintln(os.Stderr, prefix+terminal.Escape(strings.ReplaceAll(line, "\t", "  ")))
+			prefix = ""
+		}
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The first signal asks, and a second one kills.
+	context.AfterFunc(ctx, stop)
+	return rootCommand().ExecuteContext(ctx)
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "stoker",
+		Short:         "A CPU scheduler that keeps GPUs fed",
+		Version:       buildVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(withUsageHint)
+	root.AddCommand(
+		runCommand(), statusCommand(), tasksCommand(), updateCommand(), modeCommand(),
+		gpusCommand(), configCommand(), versionCommand(), nvmlChildCommand(),
+	)
+	return root
+}
+
+func withUsageHint(cmd *cobra.Command, err error) error {
+	return fmt.Errorf(`%w; see "%s --help"`, err, cmd.CommandPath())
+}
+
+// arguments accepts from least to most arguments, and otherwise shows the command's form.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return withUsageHint(cmd, errors.New("an argument is missing"))
+		case len(args) > most:
+			return withUsageHint(cmd, fmt.Errorf("unexpected argument %.60q", args[most]))
+		}
+		return nil
+	}
+}
+
+// group returns a command that only holds others. Cobra would exit 0 on a mistyped one.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: short, Args: arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}

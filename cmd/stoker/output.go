@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"stoker/internal/control"
+	"stoker/internal/terminal"
+)
+
+// callTimeout leaves room for the verifier, which "stoker mode schedule" waits for.
+const callTimeout = time.Minute
+
+// call asks the daemon something that it answers at once.
+func call[Request, Reply any](cmd *cobra.Command, route control.Route[Request, Reply], request Request) (Reply, error) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), callTimeout)
+	defer cancel()
+	return route.Call(ctx, socketPath, request)
+}
+
+// reading makes cmd print what get returns: as rows for people, or with --json as JSON.
+func reading[T any](cmd *cobra.Command, get func(cmd *cobra.Command, args []string) (T, error), rows func(T) [][]string) *cobra.Command {
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		value, err := get(cmd, args)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return json.NewEncoder(cmd.OutOrStdout()).Encode(value)
+		}
+		return printRows(cmd.OutOrStdout(), rows(value))
+	}
+	return cmd
+}
+
+// printRows aligns the cells in columns. Whatever is in them stays text.
+func printRows(out io.Writer, rows [][]string) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = terminal.Escape(cell)
+		}
+		if _, err := fmt.Fprintln(table, strings.Join(row, "\t")); err != nil {
+			return err
+		}
+	}
+	return table.Flush()
+}
+
+// optional formats a value that may be unknown.
+func optional[T any](value *T, format func(T) string) string {
+	if value == nil {
+		return "-"
+	}
+	return format(*value)
+}

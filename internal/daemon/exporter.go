@@ -1,0 +1,152 @@
+package daemon
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"stoker/internal/cgroups"
+	"stoker/internal/gpu"
+	"stoker/internal/terminal"
+	"stoker/metrics"
+	"stoker/policy"
+)
+
+const (
+	maxScrapes       = 4
+	maxMetricsConns  = 256
+	metricsTimeout   = 30 * time.Second
+	maxCgroupsScrape = 100
+)
+
+// exporter serves the metrics, at an address that a reload can change.
+type exporter struct {
+	registry *prometheus.Registry
+	log      *slog.Logger
+
+	mu         sync.Mutex
+	configured string
+	listener   net.Listener
+	server     *http.Server
+}
+
+func newExporter(read func() (metrics.Snapshot, error), log *slog.Logger) *exporter {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(metrics.NewCollector(read), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{Namespace: "stoker"}))
+	return &exporter{registry: registry, log: log}
+}
+
+// listen gives up the old address first, since the new one may be the same port.
+func (e *exporter) listen(address string) (err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if address == e.configured {
+		return nil
+	}
+	if e.server != nil {
+		_ = e.server.Close() // its error is the listener's, below
+	}
+	if e.listener != nil {
+		_ = e.listener.Close() // closed already if it was being served
+	}
+	e.configured, e.listener, e.server = "", nil, nil
+	if address == "" {
+		return nil
+	}
+	if e.listener, err = net.Listen("tcp", address); err != nil {
+		return fmt.Errorf("serve the metrics: %w; choose another address with --listen or in the configuration", err)
+	}
+	e.configured = address
+	return nil
+}
+
+func (e *exporter) close() { _ = e.listen("") }
+
+// serve starts answering on the address, unless it has already.
+func (e *exporter) serve() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.listener == nil || e.server != nil {
+		return
+	}
+	errorLog := slog.NewLogLogger(e.log.Handler(), slog.LevelWarn)
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(e.registry, promhttp.HandlerOpts{ErrorLog: errorLog, MaxRequestsInFlight: maxScrapes}))
+	var conns atomic.Int32
+	server, listener := &http.Server{
+		Handler: mux, ErrorLog: errorLog,
+		ReadTimeout: metricsTimeout, WriteTimeout: metricsTimeout, MaxHeaderBytes: 16 << 10,
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state == http.StateClosed {
+				conns.Add(-1)
+			} else if state == http.StateNew && conns.Add(1) > maxMetricsConns {
+				_ = conn.Close()
+			}
+		},
+	}, e.listener
+	e.server = server
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			e.log.Error("no longer serving the metrics", "cause", err)
+		}
+	}()
+}
+
+func (e *exporter) address() string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.listener == nil {
+		return ""
+	}
+	return e.listener.Addr().String()
+}
+
+func (d *daemon) snapshot() (metrics.Snapshot, error) {
+	status, nvml := d.status(), d.gpus.Snapshot()
+	s := metrics.Snapshot{
+		Version: d.Version, Mode: status.Mode, Attached: status.Attached,
+		Ejections: status.Ejections, Hotplugs: status.Hotplugs, ReloadFailed: status.ConfigError != "",
+		Jobs: status.Jobs, Libraries: len(status.Libraries),
+		NVMLUp: nvml.State == gpu.OK, NVMLFailures: nvml.Failures,
+	}
+	if nvml.Reading != nil {
+		s.Devices = nvml.Reading.Devices
+	}
+	stats, statsErr := d.engine.Stats()
+	throttling, throttlingErr := d.engine.Throttling()
+	s.Stats, s.Throttled = stats, mostThrottled(throttling, cgroups.PathOf)
+	tasksErr := d.eachTask(func(task policy.Task) {
+		if task.Role < policy.NumRoles {
+			s.Threads[task.Role]++
+		}
+	})
+	return s, errors.Join(statsErr, throttlingErr, tasksErr)
+}
+
+// mostThrottled bounds the number of series, which users who make cgroups would else decide.
+func mostThrottled(all []policy.CgroupThrottling, pathOf func(id uint64) (string, error)) []metrics.Throttled {
+	slices.SortFunc(all, func(a, b policy.CgroupThrottling) int { return cmp.Compare(b.Time, a.Time) })
+	var most []metrics.Throttled
+	seen := map[string]bool{}
+	for _, throttling := range all {
+		if len(most) == maxCgroupsScrape {
+			break
+		}
+		path, err := pathOf(throttling.ID)
+		if path = terminal.Escape(path); err == nil && !seen[path] {
+			most, seen[path] = append(most, metrics.Throttled{Path: path, CgroupThrottling: throttling}), true
+		}
+	}
+	return most
+}

@@ -1,0 +1,88 @@
+package daemon
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"stoker/policy"
+)
+
+const modeFileVersion = 1
+
+// What can choose the mode, strongest first.
+const (
+	sourceFlag      = "flag"
+	sourceCommand   = "command"
+	sourceEjections = "ejections"
+	sourceConfig    = "config"
+)
+
+// savedMode is the content of the mode file.
+type savedMode struct {
+	Version int         `json:"version"`
+	Mode    policy.Mode `json:"mode"`
+	Source  string      `json:"source"`
+}
+
+// modeChoice is everything that has a say in the mode.
+type modeChoice struct {
+	path        string
+	observeFlag bool
+	saved       *savedMode
+	configured  policy.Mode
+}
+
+func (c modeChoice) effective() (mode policy.Mode, source string) {
+	switch {
+	case c.observeFlag:
+		return policy.ModeObserve, sourceFlag
+	case c.saved != nil:
+		return c.saved.Mode, c.saved.Source
+	}
+	return c.configured, sourceConfig
+}
+
+func loadModeChoice(dir string, observeFlag bool, configured policy.Mode) (modeChoice, error) {
+	c := modeChoice{path: filepath.Join(dir, "mode.json"), observeFlag: observeFlag, configured: configured}
+	text, err := os.ReadFile(c.path)
+	if observeFlag || errors.Is(err, fs.ErrNotExist) {
+		return c, nil
+	}
+	// Of the two modes, observe is the one that is safe to assume.
+	c.saved = &savedMode{Mode: policy.ModeObserve, Source: sourceCommand}
+	if err == nil {
+		err = json.Unmarshal(text, c.saved)
+	}
+	if err == nil && c.saved.Version != modeFileVersion {
+		err = fmt.Errorf("it has format version %d, and this stoker reads version %d", c.saved.Version, modeFileVersion)
+	}
+	if err != nil {
+		return c, fmt.Errorf("read the saved mode in %s: %w; remove the file to go by the configuration", c.path, err)
+	}
+	return c, nil
+}
+
+// save makes the mode file say what c does. A crash leaves the old file or the new.
+func (c modeChoice) save() error {
+	if c.saved == nil {
+		if err := os.Remove(c.path); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(c.path), 0o755); err != nil {
+		return err
+	}
+	file, err := os.Create(c.path + ".new")
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(json.NewEncoder(file).Encode(c.saved), file.Sync(), file.Close()); err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	return os.Rename(file.Name(), c.path)
+}

@@ -1,0 +1,60 @@
+package daemon
+
+import (
+	"errors"
+
+	"stoker/internal/config"
+)
+
+func (d *daemon) loadConfig() (config.Config, error) {
+	c, err := config.Load(d.ConfigPath)
+	if d.Listen != nil {
+		c.Listen = *d.Listen
+	}
+	return c, err
+}
+
+func (d *daemon) currentConfig() config.Config {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.config
+}
+
+// reload applies the whole of the new configuration or none of it.
+func (d *daemon) reload() {
+	next, err := d.loadConfig()
+	if err == nil {
+		if err = d.apply(next); err != nil {
+			err = errors.Join(err, d.apply(d.currentConfig()))
+		}
+	}
+	if err != nil {
+		d.Log.Error("keeping the running configuration", "cause", err)
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.configError = err.Error()
+		return
+	}
+	d.gpus.Configure(next.NVML)
+	d.mu.Lock()
+	d.config, d.configError = next, ""
+	d.reloads++
+	d.mu.Unlock()
+	d.jobs.due.Ring()
+	d.Log.Info("reloaded the configuration")
+}
+
+// apply makes the changes that can fail.
+func (d *daemon) apply(c config.Config) error {
+	if err := d.exporter.listen(c.Listen); err != nil {
+		return err
+	}
+	d.exporter.serve()
+	if err := d.engine.SetParams(c.Params); err != nil {
+		return err
+	}
+	if err := d.classes.setRules(c.Rules); err != nil {
+		return err
+	}
+	return d.scheduler.configure(c.Mode)
+}
