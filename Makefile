@@ -1,6 +1,9 @@
 PREFIX ?= /usr/local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 
+# go-nvml wraps every function that NVML has deprecated, and gcc would list them all.
+export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
+
 KERNELS := 6.12 6.16 6.18 6.19 7.3
 SCENARIOS := ./vmtest/scenario/...
 # One package at a time, so one guest at a time. Results are never taken from Go's cache, which

@@ -14,7 +14,14 @@
 /* Fractions are fixed point: this is 1.0. */
 #define FRACTION_ONE 65536
 
-enum role { ROLE_OTHER, ROLE_LAUNCHER, ROLE_COLLECTIVE, ROLE_LOADER, ROLE_SUPPORT, NR_ROLES };
+enum role {
+	ROLE_OTHER,
+	ROLE_LAUNCHER,
+	ROLE_COLLECTIVE,
+	ROLE_LOADER,
+	ROLE_SUPPORT,
+	NR_ROLES
+};
 
 enum phase {
 	PHASE_UNKNOWN,
@@ -35,11 +42,26 @@ enum tenant_class {
 	NR_CLASSES,
 };
 
-enum latency { LATENCY_NORMAL, LATENCY_LOW, LATENCY_BATCH };
+enum latency {
+	LATENCY_NORMAL,
+	LATENCY_LOW,
+	LATENCY_BATCH
+};
 
-enum probe { PROBE_LAUNCH, PROBE_SYNC, PROBE_COPY, PROBE_COLLECTIVE, PROBE_PROXY, NR_PROBES };
+enum probe {
+	PROBE_LAUNCH,
+	PROBE_SYNC,
+	PROBE_COPY,
+	PROBE_COLLECTIVE,
+	PROBE_PROXY,
+	NR_PROBES
+};
 
-enum driver_verdict { DRIVER_UNCHECKED, DRIVER_CONFIRMED, DRIVER_DENIED };
+enum driver_verdict {
+	DRIVER_UNCHECKED,
+	DRIVER_CONFIRMED,
+	DRIVER_DENIED
+};
 
 /* The bits of task_update.present. */
 enum update_field {
@@ -216,7 +238,10 @@ struct event {
 };
 
 /* A probe's cookie holds these flags, and in its upper half the sampling window. */
-enum cookie_flag { COOKIE_TRUSTED = 1 << 0, COOKIE_HAS_RETURN = 1 << 1 };
+enum cookie_flag {
+	COOKIE_TRUSTED = 1 << 0,
+	COOKIE_HAS_RETURN = 1 << 1
+};
 
 struct cpu_info {
 	u16 llc;

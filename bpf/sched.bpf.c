@@ -39,7 +39,8 @@ void BPF_PROG(stoker_enqueue, struct task_struct *p, u64 flags)
 	u64 now;
 
 	if (!t) {
-		insert_by_key(p, queue_of(llc_of(cpu), TIER_OTHER), clocks_for(cpu, false)->other + TURN_NS);
+		insert_by_key(p, queue_of(llc_of(cpu), TIER_OTHER),
+			      clocks_for(cpu, false)->other + TURN_NS);
 		scx_bpf_kick_cpu(cpu, 0);
 		return;
 	}
@@ -128,7 +129,8 @@ void BPF_PROG(stoker_stopping, struct task_struct *p, bool runnable)
 
 	if (runnable) {
 		measure_queue(t, now);
-		/* With slice left, a task that a real-time one displaced would wait on this CPU alone. */
+		/* With slice left, a task that a real-time one displaced would wait on this CPU
+		 * alone. */
 		if (p->scx.slice)
 			set_slice(p, 0);
 	} else if (p->__state) {

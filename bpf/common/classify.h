@@ -91,12 +91,17 @@ static __always_inline bool is_proxying(const struct task_ctx *t, const struct j
 {
 	if (t->is_proxy || shows(&t->proxy_yields, 2, now, decay))
 		return true;
-	/* Where no thread yields from within libnccl, a yield loop beside collective calls will do. */
+	/* Where no thread yields from within libnccl, a yield loop beside collective calls will do.
+	 */
 	return shows(&t->yields, YIELDS_TO_PROXY, now, decay) && within(job->nccl_at, now, decay) &&
 	       !job->proxy_at;
 }
 
-enum name_hint { NAME_PLAIN, NAME_NCCL, NAME_DATA };
+enum name_hint {
+	NAME_PLAIN,
+	NAME_NCCL,
+	NAME_DATA
+};
 
 static __always_inline enum name_hint name_hint(struct task_struct *p)
 {
@@ -121,7 +126,8 @@ __noinline int own_role(const struct task_ctx *t, u32 id, u32 hint, u64 now)
 	if (hint == NAME_NCCL || is_proxying(t, job, pol->role_decay_ns, now))
 		return ROLE_COLLECTIVE;
 	/* A pin-memory thread stands between the workers and the launcher. */
-	if (hint == NAME_DATA || shows(&t->woken_by_loader, WAKES_TO_RELAY, now, pol->role_decay_ns))
+	if (hint == NAME_DATA ||
+	    shows(&t->woken_by_loader, WAKES_TO_RELAY, now, pol->role_decay_ns))
 		return ROLE_LOADER;
 	return ROLE_SUPPORT;
 }
@@ -160,7 +166,8 @@ static __always_inline enum role find_role(const struct policy *pol, struct task
 }
 
 /* Fills @v and leaves @t alone, so a reader can judge a thread that is running elsewhere. */
-static __noinline void judge(struct task_struct *p, const struct task_ctx *t, struct verdict *v, u64 now)
+static __noinline void judge(struct task_struct *p, const struct task_ctx *t, struct verdict *v,
+			     u64 now)
 {
 	const struct task_update *overrides = lookup(task_updates, (u32)p->pid);
 	const struct policy *pol = get_policy();

@@ -7,13 +7,13 @@
 #define MAX_JOBS 8192
 #define MAX_CGROUPS 65536
 
-#define SPARSE_HASH(name, key_type, value_type, size)    \
-	struct {                                         \
-		__uint(type, BPF_MAP_TYPE_HASH);         \
-		__uint(map_flags, BPF_F_NO_PREALLOC);    \
-		__uint(max_entries, size);               \
-		__type(key, key_type);                   \
-		__type(value, value_type);               \
+#define SPARSE_HASH(name, key_type, value_type, size) \
+	struct {                                      \
+		__uint(type, BPF_MAP_TYPE_HASH);      \
+		__uint(map_flags, BPF_F_NO_PREALLOC); \
+		__uint(max_entries, size);            \
+		__type(key, key_type);                \
+		__type(value, value_type);            \
 	} name SEC(".maps")
 
 #define ARRAY(name, kind, value_type, size) \
@@ -32,7 +32,8 @@
 		__type(value, value_type);               \
 	} name SEC(".maps")
 
-/* Whether the launcher on a CPU is inside a sync. Probes write it; it has a cache line to itself. */
+/* Whether the launcher on a CPU is inside a sync. Probes write it; it has a cache line to itself.
+ */
 struct cpu_sync {
 	bool is_spinning;
 	u8 padding[63];
@@ -54,10 +55,10 @@ struct {
 	__uint(max_entries, 256 * 1024);
 } events SEC(".maps");
 
-#define lookup(map, key)                           \
-	({                                         \
-		typeof(key) key_ = (key);          \
-		bpf_map_lookup_elem(&map, &key_);  \
+#define lookup(map, key)                          \
+	({                                        \
+		typeof(key) key_ = (key);         \
+		bpf_map_lookup_elem(&map, &key_); \
 	})
 
 static __always_inline const struct policy *get_policy(void)
@@ -66,11 +67,11 @@ static __always_inline const struct policy *get_policy(void)
 }
 
 /* Counters are per CPU: nothing on a hot path writes a line that all CPUs share. */
-#define count(field, amount)                           \
-	do {                                           \
-		struct stats *s_ = lookup(stats, 0U);  \
-		if (s_)                                \
-			s_->field += (amount);         \
+#define count(field, amount)                          \
+	do {                                          \
+		struct stats *s_ = lookup(stats, 0U); \
+		if (s_)                               \
+			s_->field += (amount);        \
 	} while (0)
 
 static __always_inline struct task_ctx *known_task(struct task_struct *p)
@@ -80,7 +81,8 @@ static __always_inline struct task_ctx *known_task(struct task_struct *p)
 
 static __always_inline struct task_ctx *task_ctx(struct task_struct *p)
 {
-	struct task_ctx *t = bpf_task_storage_get(&task_ctxs, p, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	struct task_ctx *t =
+		bpf_task_storage_get(&task_ctxs, p, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 
 	if (!t)
 		count(nr_table_overflows, 1);

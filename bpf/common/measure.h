@@ -136,7 +136,8 @@ static __always_inline void measure_sleep(struct task_struct *task, struct task_
 		end_burst(t, now);
 	if (!t->verdict.job)
 		return;
-	/* Reading the system call number here costs the rest of the machine nothing; a futex hook would. */
+	/* Reading the system call number here costs the rest of the machine nothing; a futex hook
+	 * would. */
 	t->futex_waits += is_in_futex(task);
 	note_launcher_sleep(t, now);
 	update_phase(t, now);

@@ -4,7 +4,8 @@
 
 #include "maps.h"
 
-/* A collective call only enqueues. It counts as active until the next sync returns, or this long. */
+/* A collective call only enqueues. It counts as active until the next sync returns, or this long.
+ */
 #define NCCL_CALL_NS SEC_NS
 #define NCCL_PROGRESS_NS (20 * MSEC)
 
@@ -20,7 +21,8 @@ static __always_inline enum band io_band(const struct policy *pol, u32 fraction)
 	return BAND_LOW + (fraction > pol->io_wait_low) + (fraction > pol->io_wait_high);
 }
 
-static __always_inline bool is_nccl_active(const struct task_ctx *t, const struct verdict *v, u64 now)
+static __always_inline bool is_nccl_active(const struct task_ctx *t, const struct verdict *v,
+					   u64 now)
 {
 	if (v->overrides.present & HAS_NCCL_ACTIVE)
 		return v->overrides.nccl_active;

@@ -6,13 +6,28 @@
 #include "util.h"
 
 /* How a thread is related to its job's GPU process. */
-enum kin { KIN_NONE, KIN_SELF, KIN_DESCENDANT, KIN_PARENT };
+enum kin {
+	KIN_NONE,
+	KIN_SELF,
+	KIN_DESCENDANT,
+	KIN_PARENT
+};
 
 /* A sampled input, cut by the policy's two thresholds. */
-enum band { BAND_UNKNOWN, BAND_LOW, BAND_MIDDLE, BAND_HIGH };
+enum band {
+	BAND_UNKNOWN,
+	BAND_LOW,
+	BAND_MIDDLE,
+	BAND_HIGH
+};
 
 /* Why a runnable thread is off its CPU. */
-enum pause { PAUSE_QUEUED, PAUSE_PARKED, PAUSE_NAPPING, PAUSE_THROTTLED };
+enum pause {
+	PAUSE_QUEUED,
+	PAUSE_PARKED,
+	PAUSE_NAPPING,
+	PAUSE_THROTTLED
+};
 
 /* A run of like events. It starts again after a gap. */
 struct evidence {
@@ -49,7 +64,8 @@ struct sync_state {
 	bool is_new;
 	bool has_slept;
 	bool may_lend;
-	/* The latest pause was a park that ended on schedule, so a late return is the forecast's fault. */
+	/* The latest pause was a park that ended on schedule, so a late return is the forecast's
+	 * fault. */
 	bool was_parked;
 };
 

@@ -12,7 +12,10 @@ typedef int s32, __s32;
 typedef long long s64, __s64;
 typedef _Bool bool;
 
-enum { false, true };
+enum {
+	false,
+	true
+};
 
 enum {
 	BPF_MAP_TYPE_HASH = 1,

@@ -12,17 +12,17 @@
 #define MSEC 1000000ULL
 #define SEC_NS 1000000000ULL
 
-#define min(a, b)                    \
-	({                           \
-		typeof(a) a_ = (a);  \
-		typeof(a) b_ = (b);  \
-		a_ < b_ ? a_ : b_;   \
+#define min(a, b)                   \
+	({                          \
+		typeof(a) a_ = (a); \
+		typeof(a) b_ = (b); \
+		a_ < b_ ? a_ : b_;  \
 	})
-#define max(a, b)                    \
-	({                           \
-		typeof(a) c_ = (a);  \
-		typeof(a) d_ = (b);  \
-		c_ > d_ ? c_ : d_;   \
+#define max(a, b)                   \
+	({                          \
+		typeof(a) c_ = (a); \
+		typeof(a) d_ = (b); \
+		c_ > d_ ? c_ : d_;  \
 	})
 
 #define READ_ONCE(x) (*(volatile typeof(x) *)&(x))
@@ -84,11 +84,12 @@ extern int *bpf_iter_num_next(struct bpf_iter_num *it) __ksym;
 extern void bpf_iter_num_destroy(struct bpf_iter_num *it) __ksym;
 
 /* The verifier checks the body until its state repeats, whatever @count is. */
-#define for_range(i, count)                                                                   \
-	for (struct bpf_iter_num i##_it __attribute__((cleanup(bpf_iter_num_destroy))),       \
-	     *i##_once = (bpf_iter_num_new(&i##_it, 0, count), &i##_it);                      \
-	     i##_once; i##_once = NULL)                                                       \
-		for (int i __attribute__((unused)), *i##_at; (i##_at = bpf_iter_num_next(&i##_it)) && (i = *i##_at, 1);)
+#define for_range(i, count)                                                             \
+	for (struct bpf_iter_num i##_it __attribute__((cleanup(bpf_iter_num_destroy))), \
+	     *i##_once = (bpf_iter_num_new(&i##_it, 0, count), &i##_it);                \
+	     i##_once; i##_once = NULL)                                                 \
+		for (int i __attribute__((unused)), *i##_at;                            \
+		     (i##_at = bpf_iter_num_next(&i##_it)) && (i = *i##_at, 1);)
 
 static __always_inline bool is_x86(void)
 {
@@ -126,11 +127,11 @@ static __always_inline u64 syscall_caller(struct task_struct *p)
 }
 
 /* Branch-free, so that each use adds one state for the verifier rather than one a letter. */
-#define starts_with(text, prefix)                                  \
-	({                                                         \
-		u32 differs_ = 0;                                  \
-		_Pragma("unroll") for (u32 i_ = 0; i_ < sizeof(prefix) - 1; i_++) \
-			differs_ |= (text)[i_] ^ (prefix)[i_];     \
-		barrier_var(differs_);                             \
-		!differs_;                                         \
+#define starts_with(text, prefix)                                                             \
+	({                                                                                    \
+		u32 differs_ = 0;                                                             \
+		_Pragma("unroll") for (u32 i_ = 0; i_ < sizeof(prefix) - 1; i_++) differs_ |= \
+			(text)[i_] ^ (prefix)[i_];                                            \
+		barrier_var(differs_);                                                        \
+		!differs_;                                                                    \
 	})

@@ -43,7 +43,8 @@ __noinline int survey_queue(struct survey *survey, u32 llc, u32 tier, u64 now)
 		note_queued(llc, tier, now);
 		if (tier != TIER_URGENT && survey_task(survey, known_task(p), now)) {
 			note_queued(llc, TIER_URGENT, now);
-			move_by_key(&p_it, p, queue_of(llc, TIER_URGENT), urgent_key(URGENT_WORK, now));
+			move_by_key(&p_it, p, queue_of(llc, TIER_URGENT),
+				    urgent_key(URGENT_WORK, now));
 		}
 	}
 	return 0;

@@ -69,7 +69,8 @@ __noinline int take_urgent(struct choice *ch)
 	if ((head.key & URGENCY_MASK) != URGENT_WORK) {
 		if (ch->claim == CLAIM_PROXY_YIELD && before(ch->now, head.key + BEHIND_PROXY_NS))
 			return false;
-		/* Waiters that only yielded to each other would keep out the work that they wait for. */
+		/* Waiters that only yielded to each other would keep out the work that they wait
+		 * for. */
 		ch->has_waiter = ch->claim == CLAIM_YIELD;
 		if (ch->has_waiter)
 			return false;
@@ -81,7 +82,8 @@ __noinline int take_job(struct choice *ch)
 {
 	struct head head = {};
 
-	if (!ch || ch->claim >= CLAIM_PROXY_YIELD || !peek(queue_here(ch, TIER_JOB), ch->cpu, &head))
+	if (!ch || ch->claim >= CLAIM_PROXY_YIELD ||
+	    !peek(queue_here(ch, TIER_JOB), ch->cpu, &head))
 		return false;
 	if (!before(head.key, share_limit(clocks_for(ch->cpu, head.is_confined)))) {
 		ch->has_job_over_share = true;
@@ -126,7 +128,8 @@ __noinline int take_nearby(struct choice *ch)
 	if (!ch)
 		return false;
 	if (!within(llc_ctx(llc_of(ch->cpu))->job_queued_at, ch->now, QUEUED_HORIZON_NS))
-		return (cpu_ctx(ch->cpu)->floor_debt_ns > 0 && pay_floor(ch, false)) || take_other(ch);
+		return (cpu_ctx(ch->cpu)->floor_debt_ns > 0 && pay_floor(ch, false)) ||
+		       take_other(ch);
 	if (take_urgent(ch) || take_job(ch))
 		return true;
 	if (ch->has_waiter)
@@ -189,7 +192,9 @@ __noinline int claim_of(struct task_struct *p __trusted, struct task_ctx *t, u32
 		return CLAIM_LEND;
 	tier = tier_of(t, cpu, confined);
 	if (t->sched.has_yielded)
-		return tier == TIER_URGENT && t->verdict.role == ROLE_COLLECTIVE ? CLAIM_PROXY_YIELD : CLAIM_YIELD;
+		return tier == TIER_URGENT && t->verdict.role == ROLE_COLLECTIVE ?
+			       CLAIM_PROXY_YIELD :
+			       CLAIM_YIELD;
 	return tier == TIER_URGENT ? CLAIM_URGENT : CLAIM_JOB;
 }
 
@@ -211,7 +216,8 @@ __noinline int take_next(struct choice *ch)
 }
 
 /* Gives @p, which has been running, another turn: here, or on an idle CPU that suits it better. */
-__noinline int continue_task(struct task_struct *p __trusted, struct task_ctx *t, const struct choice *ch)
+__noinline int continue_task(struct task_struct *p __trusted, struct task_ctx *t,
+			     const struct choice *ch)
 {
 	s32 better = -1;
 

@@ -58,7 +58,8 @@ __noinline int choose_cpu(struct task_struct *p __trusted, struct task_ctx *t, u
 		near = starting_cpu(p, prev, home);
 	t->sched.placement = PLACED_IDLE;
 	cpu = claim_idle(p, near);
-	place(t, cpu >= 0 ? cpu : near, confined, t->queued_at == t->woke_at ? 1 : RUNNABLE_LAG_TURNS);
+	place(t, cpu >= 0 ? cpu : near, confined,
+	      t->queued_at == t->woke_at ? 1 : RUNNABLE_LAG_TURNS);
 
 	if (cpu < 0) {
 		if (t->sched.is_boosted)
@@ -66,7 +67,9 @@ __noinline int choose_cpu(struct task_struct *p __trusted, struct task_ctx *t, u
 		rank = claiming_rank(t, tier, clocks_for(near, confined));
 		t->sched.placement = PLACED_VICTIM;
 		if (rank > RANK_OTHER)
-			cpu = claim_victim(p, near, rank, tier == TIER_URGENT ? nr_cpus : llc_info(llc_of(near))->nr_cpus);
+			cpu = claim_victim(p, near, rank,
+					   tier == TIER_URGENT ? nr_cpus :
+								 llc_info(llc_of(near))->nr_cpus);
 		else if (!t->sched.is_idle_class && cpu_ctx(near)->rank == RANK_IDLE_CLASS &&
 			 t->queued_at == t->woke_at)
 			cpu = near;
@@ -106,8 +109,10 @@ __noinline int queue_at_target(struct task_struct *p __trusted, struct task_ctx 
 	if (t->sched.is_boosted) {
 		tier = tier_of(t, cpu, confined);
 		/* Waiters of any role queue together, where dispatch() can tell them from work. */
-		is_waiter = t->sched.has_yielded ? t->verdict.role != ROLE_COLLECTIVE : is_spinning(t);
-		if (is_waiter && t->sched.has_yielded && is_within_share(t, clocks_for(cpu, confined)))
+		is_waiter =
+			t->sched.has_yielded ? t->verdict.role != ROLE_COLLECTIVE : is_spinning(t);
+		if (is_waiter && t->sched.has_yielded &&
+		    is_within_share(t, clocks_for(cpu, confined)))
 			tier = TIER_URGENT;
 		if (tier == TIER_URGENT)
 			key = urgent_key(is_waiter ? URGENT_WAITER : URGENT_WORK, now);
@@ -148,7 +153,8 @@ __noinline int requeue(struct task_struct *p __trusted, struct task_ctx *t, u64 
 	return 0;
 }
 
-/* Whether a thread that has lost its CPU should stay off until due_at, rather than ask for another. */
+/* Whether a thread that has lost its CPU should stay off until due_at, rather than ask for another.
+ */
 static __always_inline bool should_park(struct task_struct *p, struct task_ctx *t, u32 cpu, u64 now)
 {
 	if (!t->sched.is_boosted || t->sched.placement ||
@@ -166,7 +172,8 @@ __noinline int run_or_queue(struct task_struct *p __trusted, struct task_ctx *t,
 		return 0;
 	if (!t->sched.placement || (is_confined(p) && !may_run_on(p, t->sched.target)))
 		choose_cpu(p, t, cpu);
-	if (t->sched.placement == PLACED_BUSY || t->sched.target != cpu || t->queued_at != t->woke_at)
+	if (t->sched.placement == PLACED_BUSY || t->sched.target != cpu ||
+	    t->queued_at != t->woke_at)
 		return queue_at_target(p, t, now);
 	if (t->sched.placement == PLACED_VICTIM)
 		count(roles[bounded(t->verdict.role, NR_ROLES)].nr_preemptions, 1);

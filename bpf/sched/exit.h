@@ -9,11 +9,11 @@ s64 exit_code;
 /* Written last: once it is not 0, the rest is complete. */
 s32 exit_kind;
 
-#define dump(format, ...)                                          \
-	do {                                                       \
-		static char format_[] = format "\n";               \
-		u64 args_[] = { __VA_ARGS__ };                     \
-		scx_bpf_dump_bstr(format_, args_, sizeof(args_));  \
+#define dump(format, ...)                                         \
+	do {                                                      \
+		static char format_[] = format "\n";              \
+		u64 args_[] = { __VA_ARGS__ };                    \
+		scx_bpf_dump_bstr(format_, args_, sizeof(args_)); \
 	} while (0)
 
 SEC("struct_ops/stoker_dump")

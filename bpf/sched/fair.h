@@ -91,7 +91,8 @@ __noinline int serve(const struct task_ctx *t, u32 cpu, u32 tier, u64 now)
 	if (!t)
 		return 0;
 	advance_clocks(shared, t, tier);
-	/* Catching up twice a second bounds what confined threads are owed once their crowd is gone. */
+	/* Catching up twice a second bounds what confined threads are owed once their crowd is
+	 * gone. */
 	if (!c->is_backlogged || c->clocks_epoch != now >> CLOCKS_EPOCH_SHIFT) {
 		c->clocks = *shared;
 		c->clocks_epoch = now >> CLOCKS_EPOCH_SHIFT;
@@ -118,8 +119,8 @@ static __always_inline void charge_floor(const struct task_ctx *t, u32 cpu, u64 
 		c->floor_debt_ns = max(c->floor_debt_ns - (s64)(used * (100 - floor) / 100),
 				       -(s64)MAX_FLOOR_CREDIT_NS);
 	else if (has_queued(llc_of(cpu), TIER_OTHER))
-		c->floor_debt_ns = min(c->floor_debt_ns + (s64)(used * floor / 100),
-				       (s64)MAX_FLOOR_DEBT_NS);
+		c->floor_debt_ns =
+			min(c->floor_debt_ns + (s64)(used * floor / 100), (s64)MAX_FLOOR_DEBT_NS);
 	else
 		waive_debt(t, cpu);
 }
@@ -137,7 +138,8 @@ __noinline int tier_of(const struct task_ctx *t, u32 cpu, bool confined)
 		return TIER_OTHER;
 	if (!drives_gpu(t) || !is_within_share(t, clocks))
 		return TIER_JOB;
-	if (before(t->sched.vtime, later(clocks->job, clocks->other) + to_virtual(t, URGENT_LEAD_NS)))
+	if (before(t->sched.vtime,
+		   later(clocks->job, clocks->other) + to_virtual(t, URGENT_LEAD_NS)))
 		return TIER_URGENT;
 	if (has_queued(llc_of(cpu), TIER_JOB))
 		return TIER_JOB;

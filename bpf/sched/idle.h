@@ -132,7 +132,8 @@ __noinline s32 claim_better_cpu(struct task_struct *p __trusted, u32 cpu, s32 ho
 	bool is_away = home >= 0 && node_of(cpu) != home;
 	s32 to;
 
-	if ((!is_away && sibling_rank(cpu) == RANK_VACANT) || p->nr_cpus_allowed == 1 || !is_any_idle())
+	if ((!is_away && sibling_rank(cpu) == RANK_VACANT) || p->nr_cpus_allowed == 1 ||
+	    !is_any_idle())
 		return -1;
 	if (is_away)
 		return claim_idle_in(p, NODE_MASK(home), false);

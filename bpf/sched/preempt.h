@@ -33,7 +33,8 @@ static __always_inline enum rank claiming_rank(const struct task_ctx *t, enum ti
 {
 	if (tier == TIER_OTHER) {
 		bool is_prompt = t->sched.latency == LATENCY_LOW && !t->sched.is_idle_class &&
-				 t->queued_at == t->woke_at && !before(clocks->other, t->sched.vtime);
+				 t->queued_at == t->woke_at &&
+				 !before(clocks->other, t->sched.vtime);
 
 		return is_prompt ? RANK_HELPER : RANK_OTHER;
 	}

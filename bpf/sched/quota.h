@@ -12,7 +12,8 @@
 #define RELEASE_INTERVAL_NS (5 * MSEC)
 #define MIN_LIMITED_SLICE_NS (500 * USEC)
 
-/* The kernel ejects a scheduler that leaves a task waiting 30 s. This one runs on credit instead. */
+/* The kernel ejects a scheduler that leaves a task waiting 30 s. This one runs on credit instead.
+ */
 #define MAX_THROTTLED_NS (15 * SEC_NS)
 
 /* Cgroups share throttle queues. A walk ends after this many threads that must wait on. */
@@ -33,15 +34,17 @@ __noinline int refill(struct group *g, u64 now)
 	if (!g)
 		return 0;
 	then = g->refilled_at;
-	if (within(then, now, 100 * USEC) || __sync_val_compare_and_swap(&g->refilled_at, then, now) != then)
+	if (within(then, now, 100 * USEC) ||
+	    __sync_val_compare_and_swap(&g->refilled_at, then, now) != then)
 		return 0;
 	period_us = g->period_ns / USEC ?: 1;
 	/* With a very short period the bucket must still hold what accrues between two releases. */
-	most = max(g->quota_ns, g->quota_ns * (4 * RELEASE_INTERVAL_NS / USEC) / period_us) + g->burst_ns;
+	most = max(g->quota_ns, g->quota_ns * (4 * RELEASE_INTERVAL_NS / USEC) / period_us) +
+	       g->burst_ns;
 	room = most - g->balance_ns;
 	__sync_fetch_and_add(&g->balance_ns,
-			     min(room, min(since(then, now), 60 * SEC_NS) / USEC * (g->quota_ns / USEC) /
-					       period_us * USEC));
+			     min(room, min(since(then, now), 60 * SEC_NS) / USEC *
+					       (g->quota_ns / USEC) / period_us * USEC));
 	return 0;
 }
 
@@ -160,7 +163,11 @@ __noinline int end_throttle(struct task_ctx *t, u64 now)
 	return 0;
 }
 
-enum release { RELEASE_NOT_YET, RELEASE_FAIRLY, RELEASE_ON_CREDIT };
+enum release {
+	RELEASE_NOT_YET,
+	RELEASE_FAIRLY,
+	RELEASE_ON_CREDIT
+};
 
 __noinline int decide_release(const struct task_ctx *t, u64 now)
 {
@@ -168,7 +175,8 @@ __noinline int decide_release(const struct task_ctx *t, u64 now)
 
 	if (!t || !pol || !pol->cgroup_limits || promise_slice(t->sched.limit, now))
 		return RELEASE_FAIRLY;
-	return within(t->sched.paused_at, now, MAX_THROTTLED_NS) ? RELEASE_NOT_YET : RELEASE_ON_CREDIT;
+	return within(t->sched.paused_at, now, MAX_THROTTLED_NS) ? RELEASE_NOT_YET :
+								   RELEASE_ON_CREDIT;
 }
 
 struct walk {
@@ -186,7 +194,8 @@ struct destination {
 	u64 key;
 };
 
-__noinline int release_to(struct destination *to, struct task_ctx *t, u32 cpu, bool confined, u64 now)
+__noinline int release_to(struct destination *to, struct task_ctx *t, u32 cpu, bool confined,
+			  u64 now)
 {
 	enum tier tier;
 
@@ -245,7 +254,8 @@ __noinline int release_throttled(u64 now)
 	if (!due || __sync_val_compare_and_swap(&release_at, due, 0) != due)
 		return 0;
 	for_range(queue, NR_THROTTLE_QUEUES) {
-		if (within(throttled_at[bounded(queue, NR_THROTTLE_QUEUES)], now, RELEASE_LINGER_NS))
+		if (within(throttled_at[bounded(queue, NR_THROTTLE_QUEUES)], now,
+			   RELEASE_LINGER_NS))
 			release_queue(queue, now);
 	}
 	return 0;

@@ -10,11 +10,23 @@
 #define SCX_DSQ_LOCAL (1ULL << 63 | 2)
 #define SCX_OPS_ENQ_LAST (1ULL << 1)
 
-enum scx_enq_flags { SCX_ENQ_PREEMPT = 1ULL << 32, SCX_ENQ_LAST = 1ULL << 41 };
-enum scx_wake_flags { SCX_WAKE_SYNC = 16 };
-enum scx_kick_flags { SCX_KICK_IDLE = 1, SCX_KICK_PREEMPT = 2 };
-enum scx_pick_idle_cpu_flags { SCX_PICK_IDLE_CORE = 1 };
-enum scx_ent_flags { SCX_TASK_QUEUED = 1 };
+enum scx_enq_flags {
+	SCX_ENQ_PREEMPT = 1ULL << 32,
+	SCX_ENQ_LAST = 1ULL << 41
+};
+enum scx_wake_flags {
+	SCX_WAKE_SYNC = 16
+};
+enum scx_kick_flags {
+	SCX_KICK_IDLE = 1,
+	SCX_KICK_PREEMPT = 2
+};
+enum scx_pick_idle_cpu_flags {
+	SCX_PICK_IDLE_CORE = 1
+};
+enum scx_ent_flags {
+	SCX_TASK_QUEUED = 1
+};
 
 /* This kernel's value. Some kernels' BTF cuts enums to 32 bits, which turns a high flag into 0. */
 #define SCX(type, name) (bpf_core_enum_value(enum scx_##type##_flags, SCX_##name) ?: SCX_##name)
@@ -23,7 +35,9 @@ enum scx_ent_flags { SCX_TASK_QUEUED = 1 };
 
 #define __trusted __attribute__((btf_decl_tag("arg:trusted")))
 
-enum scx_exit_kind { SCX_EXIT_NONE };
+enum scx_exit_kind {
+	SCX_EXIT_NONE
+};
 
 struct scx_exit_info {
 	enum scx_exit_kind kind;
@@ -108,7 +122,8 @@ extern void scx_bpf_dsq_move_set_vtime(struct bpf_iter_scx_dsq *it, u64 key) __o
 extern bool scx_bpf_dsq_move_vtime(struct bpf_iter_scx_dsq *it, struct task_struct *p, u64 dsq,
 				   u64 flags) __optional;
 /* 6.19 */
-extern bool scx_bpf_dsq_insert___v2(struct task_struct *p, u64 dsq, u64 slice, u64 flags) __optional;
+extern bool scx_bpf_dsq_insert___v2(struct task_struct *p, u64 dsq, u64 slice,
+				    u64 flags) __optional;
 extern bool scx_bpf_task_set_slice(struct task_struct *p, u64 slice) __optional;
 /* 7.1 */
 extern bool scx_bpf_dsq_move_to_local___v2(u64 dsq, u64 flags) __optional;

@@ -34,18 +34,18 @@ static __always_inline s32 set_up_llc(u32 llc)
 {
 	const volatile struct llc_info *info = llc_info(llc);
 
-	return scx_bpf_create_dsq(queue_of(llc, TIER_OTHER), ANY_NODE) ?:
-	       scx_bpf_create_dsq(queue_of(llc, TIER_JOB), ANY_NODE) ?:
-	       scx_bpf_create_dsq(queue_of(llc, TIER_URGENT), ANY_NODE) ?:
-	       create_mask(LLC_MASK(llc), info->first, info->nr_cpus, ANY_NODE) ?:
-	       create_mask(NODE_MASK(info->node), 0, nr_cpus, info->node);
+	return scx_bpf_create_dsq(queue_of(llc, TIER_OTHER), ANY_NODE)			?:
+		       scx_bpf_create_dsq(queue_of(llc, TIER_JOB), ANY_NODE)		?:
+		       scx_bpf_create_dsq(queue_of(llc, TIER_URGENT), ANY_NODE)		?:
+		       create_mask(LLC_MASK(llc), info->first, info->nr_cpus, ANY_NODE) ?:
+		       create_mask(NODE_MASK(info->node), 0, nr_cpus, info->node);
 }
 
 static __always_inline s32 set_up_cpu(u32 cpu)
 {
-	return create_mask(SCRATCH_MASK(cpu), 0, 0, ANY_NODE) ?:
-	       init_timer(cut_timers, cpu, on_cut_timer) ?:
-	       init_timer(unpark_timers, cpu, on_unpark_timer);
+	return create_mask(SCRATCH_MASK(cpu), 0, 0, ANY_NODE)	 ?:
+		       init_timer(cut_timers, cpu, on_cut_timer) ?:
+		       init_timer(unpark_timers, cpu, on_unpark_timer);
 }
 
 static __always_inline s32 set_up(void)
@@ -62,7 +62,8 @@ static __always_inline s32 set_up(void)
 		if (set_up_cpu(cpu))
 			return -ENOMEM;
 	}
-	if (create_mask(MACHINE_MASK, 0, nr_cpus, ANY_NODE) || init_timer(release_timer, 0, on_release_timer))
+	if (create_mask(MACHINE_MASK, 0, nr_cpus, ANY_NODE) ||
+	    init_timer(release_timer, 0, on_release_timer))
 		return -ENOMEM;
 	return 0;
 }

@@ -18,7 +18,12 @@ const volatile struct llc_info llc_infos[MAX_LLCS];
  * Each LLC has one queue a tier. The urgent one is ordered by time, and holds launchers,
  * proxies, and threads that are parked or only waiting. The other two go by virtual time.
  */
-enum tier { TIER_OTHER, TIER_JOB, TIER_URGENT, NR_TIERS };
+enum tier {
+	TIER_OTHER,
+	TIER_JOB,
+	TIER_URGENT,
+	NR_TIERS
+};
 
 #define NR_THROTTLE_QUEUES 64
 
@@ -40,7 +45,12 @@ enum rank {
 };
 
 /* How the CPU that a task heads for was chosen. */
-enum placement { PLACED_NOWHERE, PLACED_BUSY, PLACED_IDLE, PLACED_VICTIM };
+enum placement {
+	PLACED_NOWHERE,
+	PLACED_BUSY,
+	PLACED_IDLE,
+	PLACED_VICTIM
+};
 
 /* The virtual times that the job tier and the other tier have been served up to. */
 struct clocks {
@@ -118,7 +128,12 @@ static __always_inline bool is_confined(struct task_struct *p)
  * A key of the urgent queue is the time that its task is due, with one of these in the low
  * bits. Work is dated back, so it goes first unless a waiter has waited longer than that.
  */
-enum urgency { URGENT_WORK, URGENT_WAITER, URGENT_PARKED, URGENCY_MASK = 3 };
+enum urgency {
+	URGENT_WORK,
+	URGENT_WAITER,
+	URGENT_PARKED,
+	URGENCY_MASK = 3
+};
 
 #define WORK_HEAD_START_NS (10 * MSEC)
 
@@ -153,5 +168,6 @@ static __always_inline bool is_urgent_due(u32 cpu, u64 now)
 {
 	struct head head = {};
 
-	return peek(queue_of(llc_of(cpu), TIER_URGENT), cpu, &head) && !before(now + URGENCY_MASK, head.key);
+	return peek(queue_of(llc_of(cpu), TIER_URGENT), cpu, &head) &&
+	       !before(now + URGENCY_MASK, head.key);
 }

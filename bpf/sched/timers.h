@@ -13,19 +13,19 @@ ARRAY(unpark_timers, BPF_MAP_TYPE_ARRAY, struct timer, MAX_CPUS);
 ARRAY(release_timer, BPF_MAP_TYPE_ARRAY, struct timer, 1);
 
 /* Pinned, so that the interrupt arrives on the CPU that has to act. */
-#define start_timer(map, index, at)                                                        \
-	do {                                                                               \
-		struct timer *t_ = lookup(map, (u32)(index));                              \
-		if (t_)                                                                    \
+#define start_timer(map, index, at)                                                             \
+	do {                                                                                    \
+		struct timer *t_ = lookup(map, (u32)(index));                                   \
+		if (t_)                                                                         \
 			bpf_timer_start(&t_->timer, at, BPF_F_TIMER_ABS | BPF_F_TIMER_CPU_PIN); \
 	} while (0)
 
-#define init_timer(map, index, callback)                                            \
-	({                                                                          \
-		struct timer *t_ = lookup(map, (u32)(index));                       \
-		!t_ ? -1 :                                                          \
-		      bpf_timer_init(&t_->timer, &map, CLOCK_MONOTONIC) ?:          \
-			      bpf_timer_set_callback(&t_->timer, callback);         \
+#define init_timer(map, index, callback)                                 \
+	({                                                               \
+		struct timer *t_ = lookup(map, (u32)(index));            \
+		!t_						  ? -1 : \
+		bpf_timer_init(&t_->timer, &map, CLOCK_MONOTONIC) ?:     \
+		      bpf_timer_set_callback(&t_->timer, callback);      \
 	})
 
 static __always_inline void preempt_cpu(u32 cpu)

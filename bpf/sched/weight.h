@@ -83,8 +83,8 @@ static __always_inline bool is_load_stale(const struct task_ctx *t)
 {
 	const struct sched_state *s = &t->sched;
 
-	return s->loaded_job != (s->is_boosted ? t->verdict.job : 0) || s->job_load != s->nice_weight ||
-	       (s->group && s->group_load != s->wanted_load);
+	return s->loaded_job != (s->is_boosted ? t->verdict.job : 0) ||
+	       s->job_load != s->nice_weight || (s->group && s->group_load != s->wanted_load);
 }
 
 __noinline int weigh(struct task_struct *p __trusted, struct task_ctx *t, u64 now)

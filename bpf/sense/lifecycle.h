@@ -5,10 +5,10 @@
 #include "../common/maps.h"
 
 /* A lookup takes no lock, and nearly always finds nothing. */
-#define forget(map, key)                                  \
-	do {                                              \
-		typeof(key) gone_ = (key);                \
-		if (bpf_map_lookup_elem(&map, &gone_))    \
+#define forget(map, key)                                   \
+	do {                                               \
+		typeof(key) gone_ = (key);                 \
+		if (bpf_map_lookup_elem(&map, &gone_))     \
 			bpf_map_delete_elem(&map, &gone_); \
 	} while (0)
 

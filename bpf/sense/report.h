@@ -4,11 +4,11 @@
 
 #include "../common/measure.h"
 
-#define set_measured(f, flag, field, value)    \
-	do {                                   \
-		if (!((f)->present & (flag)))  \
-			(f)->field = (value);  \
-		(f)->present |= (flag);        \
+#define set_measured(f, flag, field, value)   \
+	do {                                  \
+		if (!((f)->present & (flag))) \
+			(f)->field = (value); \
+		(f)->present |= (flag);       \
 	} while (0)
 
 /* Fills in whatever @f has no override for. */
