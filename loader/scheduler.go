@@ -119,7 +119,7 @@ func (e *Engine) loadScheduler(cpus []policy.CPU) (*scheduler, error) {
 		return nil, err
 	}
 	options := ebpf.CollectionOptions{MapReplacements: map[string]*ebpf.Map{}, Cache: btf.NewCache()}
-	if err := hideSupersededKfuncs(spec, options.Cache); err != nil {
+	if err := fitToKernel(spec, options.Cache); err != nil {
 		return nil, err
 	}
 	for name, m := range e.shared {
@@ -133,34 +133,4 @@ func (e *Engine) loadScheduler(cpus []policy.CPU) (*scheduler, error) {
 		return nil, loadError("the scheduler", err)
 	}
 	return &s, nil
-}
-
-// hideSupersededKfuncs renames each function of which the kernel has a second version to one
-// that no kernel has. The BPF code prefers the second version, and cilium/ebpf v0.22 fails on
-// the first one's name where the kernel has NAME, NAME___v2 and NAME___v2_impl.
-func hideSupersededKfuncs(spec *ebpf.CollectionSpec, cache *btf.Cache) error {
-	kernel, err := cache.Kernel()
-	if err != nil {
-		return fmt.Errorf("read the kernel's BTF: %w", err)
-	}
-	for _, name := range []string{"scx_bpf_dsq_insert", "scx_bpf_dsq_move_to_local"} {
-		if findFunc(kernel, name+"___v2") == nil {
-			continue
-		}
-		if old := findFunc(spec.Types, name); old != nil {
-			old.Name = "superseded_" + name
-		}
-	}
-	return nil
-}
-
-// findFunc compares names itself, since the library's lookup can return another suffix.
-func findFunc(types *btf.Spec, name string) *btf.Func {
-	candidates, _ := types.AnyTypesByName(name)
-	for _, candidate := range candidates {
-		if f, ok := candidate.(*btf.Func); ok && f.Name == name {
-			return f
-		}
-	}
-	return nil
 }

@@ -15,7 +15,7 @@
 
 #define FEEDS_TO_LOAD 2
 #define WAKES_TO_RELAY 8
-#define EVENTS_TO_SERVE 16
+#define EVENTS_TO_SERVE 8
 #define YIELDS_TO_PROXY 64
 
 static __always_inline u64 cgroup_of(struct task_struct *p)

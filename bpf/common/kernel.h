@@ -84,6 +84,7 @@ struct task_struct {
 	unsigned int policy;
 	int nr_cpus_allowed;
 	const struct cpumask *cpus_ptr;
+	struct cpumask cpus_mask;
 	int exit_state;
 	unsigned in_iowait : 1;
 	int pid;

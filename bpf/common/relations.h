@@ -9,7 +9,7 @@
 #define HUNGER_MAX_NS (100 * MSEC)
 
 /* More CPU than this between two yields is work, not a wait. */
-#define YIELD_LOOP_WORK_NS (100 * USEC)
+#define YIELD_LOOP_WORK_NS (250 * USEC)
 #define CALLER_CHECK_NS MSEC
 
 static __always_inline u64 hunger(const struct policy *pol, const struct job *job, u64 now)
@@ -114,7 +114,6 @@ static __noinline void note_yield(struct task_struct *p, struct task_ctx *t, u64
 	if (t->verdict.kin == KIN_SELF)
 		check_yield_caller(p, t, now);
 	/* A serving engine's core waits for its workers in such a loop, and wakes nobody. */
-	else if (since(t->yield_loop_at, now) > CALLER_CHECK_NS &&
-		 (process = known_task(p->group_leader)) && process->child_job)
+	else if ((process = known_task(p->group_leader)) && process->child_job)
 		note(&process->serves, now);
 }

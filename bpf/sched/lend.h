@@ -15,6 +15,9 @@
 /* Long enough for a waiter to see whether its wait is over. */
 #define LOOK_NS (100 * USEC)
 
+/* A sync gets this long to flush the driver's queue, go to sleep, or find nothing to wait for. */
+#define SETTLE_NS (30 * USEC)
+
 #define MAX_RETURN_LATENCY_NS (500 * USEC)
 
 static __always_inline bool is_spinning(const struct task_ctx *t)
@@ -143,6 +146,7 @@ static __always_inline void call_in_offer(struct task_struct *p, u32 llc, u64 no
 /*
  * A probe cannot call into sched_ext, but a tracing program can. This one runs as the kernel
  * returns from a probe, so a launcher parks as its sync begins, and no timer has to poll for it.
+ * A kick would arrive inside this program, where the thread is tied to its CPU; hence the timer.
  */
 SEC("fexit/uprobe_notify_resume")
 int BPF_PROG(after_probe)
@@ -159,7 +163,7 @@ int BPF_PROG(after_probe)
 	until = lend_until(t, now);
 	if ((until && (has_queued(llc, TIER_OTHER) || has_queued(llc, TIER_JOB))) ||
 	    (has_queued(llc, TIER_URGENT) && is_urgent_due(cpu, now)))
-		preempt_cpu(cpu);
+		cut_turn_at(cpu, now + SETTLE_NS);
 	else if (until)
 		offer_cpu(cpu, until);
 	return 0;

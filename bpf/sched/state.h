@@ -119,9 +119,10 @@ static __always_inline void note_queued(u32 llc, enum tier tier, u64 now)
 		stamp(&l->job_queued_at, now, QUEUED_GRAIN_NS);
 }
 
+/* While a thread has migration disabled, the kernel points cpus_ptr at a mask of one CPU. */
 static __always_inline bool is_confined(struct task_struct *p)
 {
-	return p->nr_cpus_allowed < nr_cpus;
+	return p->nr_cpus_allowed < nr_cpus || p->cpus_ptr != &p->cpus_mask;
 }
 
 /*
