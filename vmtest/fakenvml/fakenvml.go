@@ -4,6 +4,7 @@ package fakenvml
 
 import (
 	"bytes"
+	"crypto/sha256"
 	_ "embed"
 	"fmt"
 	"os"
@@ -11,6 +12,8 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+
+	"stoker/vmtest/internal/fetch"
 )
 
 //go:embed c/nvml.c
@@ -42,6 +45,10 @@ type Device struct {
 	ClockEvents             uint64
 	// CPUs is the mask of the CPUs nearest to it; 0 for unknown.
 	CPUs uint64
+	// Links is the mask of the GPUs that NVLink joins it to.
+	Links uint32
+	// Xids only grows. Each error is reported once, to a process that was listening before it was added.
+	Xids []uint64
 	MIG  bool
 	// Lost makes it fall off the bus.
 	Lost      bool
@@ -75,26 +82,38 @@ type Library struct {
 	t    testing.TB
 }
 
-var compile = sync.OnceValues(func() ([]byte, error) {
-	dir, err := os.MkdirTemp("", "fakenvml")
-	if err != nil {
+// Build compiles the library into the guests' cache, unless it is there. A guest test calls it
+// before vmtest.Run, since a guest cannot write to the cache.
+func Build() error {
+	_, err := compiled()
+	return err
+}
+
+var compiled = sync.OnceValues(func() ([]byte, error) {
+	path := filepath.Join(fetch.Dir(), fmt.Sprintf("fakenvml-%.8x.so", sha256.Sum256(source)))
+	if code, err := os.ReadFile(path); err == nil {
+		return code, nil
+	}
+	if err := os.MkdirAll(fetch.Dir(), 0o755); err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(dir)
-	path := filepath.Join(dir, "lib.so")
-	cc := exec.Command("gcc", "-shared", "-fPIC", "-Wall", "-Werror", "-o", path, "-x", "c", "-")
+	partial := fmt.Sprint(path, ".", os.Getpid())
+	cc := exec.Command("gcc", "-shared", "-fPIC", "-Wall", "-Werror", "-o", partial, "-x", "c", "-")
 	cc.Stdin = bytes.NewReader(source)
 	if output, err := cc.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("compile the stand-in for NVML: %w\n%s", err, output)
+		return nil, fmt.Errorf("compile the stand-in for NVML (for a guest, call fakenvml.Build first): %w\n%s", err, output)
+	}
+	if err := os.Rename(partial, path); err != nil {
+		return nil, err
 	}
 	return os.ReadFile(path)
 })
 
-// Install puts a copy of the library in dir. The first call in a process compiles it, with gcc.
+// Install puts a copy of the library in dir.
 func Install(t testing.TB, dir string, state State) *Library {
 	t.Helper()
 	l := &Library{Path: filepath.Join(dir, "libnvidia-ml.so.1"), t: t}
-	code, err := compile()
+	code, err := compiled()
 	if err == nil {
 		err = os.MkdirAll(dir, 0o755)
 	}
@@ -115,7 +134,10 @@ func (l *Library) Set(state State) {
 	}
 	bit := map[bool]int{true: 1}
 	for _, d := range state.Devices {
-		text = fmt.Appendln(text, "device", d.Utilization, bit[d.MIG], bit[d.Lost], d.MemoryTotal, d.MemoryUsed, d.ClockEvents, d.CPUs)
+		text = fmt.Appendln(text, "device", d.Utilization, bit[d.MIG], bit[d.Lost], d.MemoryTotal, d.MemoryUsed, d.ClockEvents, d.CPUs, d.Links)
+		for _, xid := range d.Xids {
+			text = fmt.Appendln(text, "xid", xid)
+		}
 		for _, p := range d.Processes {
 			text = fmt.Appendln(text, "process", uint32(p.PID), p.Utilization, bit[p.MPS], p.Memory)
 		}

@@ -20,10 +20,11 @@ enum {
 	NOT_FOUND = 6,
 	INSUFFICIENT_SIZE = 7,
 	DRIVER_NOT_LOADED = 9,
+	TIMEOUT = 10,
 	GPU_IS_LOST = 15,
 };
 
-enum { MAX_DEVICES = 32, MAX_PROCESSES = 256, MAX_MISSING = 16 };
+enum { MAX_DEVICES = 32, MAX_PROCESSES = 256, MAX_MISSING = 16, MAX_XIDS = 16 };
 
 struct process {
 	unsigned pid, utilization, mps;
@@ -31,8 +32,8 @@ struct process {
 };
 
 struct device {
-	unsigned utilization, mig, lost, nr_processes;
-	uint64_t total, used, clock_events, cpus;
+	unsigned utilization, mig, lost, links, nr_processes, nr_xids;
+	uint64_t total, used, clock_events, cpus, xids[MAX_XIDS];
 	struct process processes[MAX_PROCESSES];
 };
 
@@ -54,9 +55,12 @@ static void parse(const char *line)
 	    sscanf(line, "missing %63s", state.missing[state.nr_missing]) == 1)
 		state.nr_missing++;
 	else if (state.nr_devices < MAX_DEVICES &&
-		 sscanf(line, "device %u %u %u %lu %lu %lu %lu", &d->utilization, &d->mig, &d->lost,
-			&d->total, &d->used, &d->clock_events, &d->cpus) == 7)
+		 sscanf(line, "device %u %u %u %lu %lu %lu %lu %u", &d->utilization, &d->mig,
+			&d->lost, &d->total, &d->used, &d->clock_events, &d->cpus, &d->links) == 8)
 		state.nr_devices++;
+	else if (state.nr_devices && d[-1].nr_xids < MAX_XIDS &&
+		 sscanf(line, "xid %lu", &d[-1].xids[d[-1].nr_xids]) == 1)
+		d[-1].nr_xids++;
 	else if (state.nr_devices && d[-1].nr_processes < MAX_PROCESSES &&
 		 sscanf(line, "process %u %u %u %lu", &p.pid, &p.utilization, &p.mps, &p.memory) == 4)
 		d[-1].processes[d[-1].nr_processes++] = p;
@@ -73,7 +77,7 @@ static void load(void)
 		snprintf(path, sizeof(path), "%.*s/state",
 			 (int)(strrchr(self.dli_fname, '/') - self.dli_fname), self.dli_fname);
 	for (unsigned i = 0; i < state.nr_devices; i++)
-		state.devices[i].nr_processes = 0;
+		state.devices[i].nr_processes = state.devices[i].nr_xids = 0;
 	state.nr_devices = state.nr_missing = 0;
 	file = fopen(path, "re");
 	strcpy(state.fault, file ? "" : "unloaded");
@@ -287,4 +291,49 @@ EXPORT_DEVICE(nvmlDeviceGetProcessUtilization, (samples, count, since), struct s
 	if (!*count)
 		return NOT_FOUND;
 	return *count > room ? INSUFFICIENT_SIZE : SUCCESS;
+}
+
+enum { P2P_NVLINK = 2, P2P_OK = 0, P2P_NOT_SUPPORTED = 5, EVENT_XID = 8 };
+
+EXPORT_DEVICE(nvmlDeviceGetP2PStatus, (peer, kind, status), uintptr_t peer, int kind, int *status)
+{
+	*status = kind == P2P_NVLINK && d->links >> (peer - 1) & 1 ? P2P_OK : P2P_NOT_SUPPORTED;
+	return SUCCESS;
+}
+
+/* There is one event set. It remembers how many of each device's errors it has told of. */
+static struct {
+	bool is_watched;
+	unsigned nr_told;
+} events[MAX_DEVICES];
+
+EXPORT(nvmlEventSetCreate, void **set)
+{
+	*set = events;
+	return SUCCESS;
+}
+
+EXPORT_DEVICE(nvmlDeviceRegisterEvents, (types, set), uint64_t types, void *set)
+{
+	events[index].is_watched = types & EVENT_XID;
+	events[index].nr_told = d->nr_xids;
+	return SUCCESS;
+}
+
+struct event {
+	uintptr_t device;
+	uint64_t type, data;
+	unsigned gpu_instance, compute_instance;
+};
+
+EXPORT(nvmlEventSetWait_v2, void *set, struct event *event, unsigned timeout_ms)
+{
+	for (unsigned i = 0; i < state.nr_devices; i++) {
+		if (!events[i].is_watched || events[i].nr_told >= state.devices[i].nr_xids)
+			continue;
+		*event = (struct event){ i + 1, EVENT_XID,
+					 state.devices[i].xids[events[i].nr_told++] };
+		return SUCCESS;
+	}
+	return TIMEOUT;
 }
