@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	_ "embed"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -82,29 +83,41 @@ type Library struct {
 	t    testing.TB
 }
 
-// Build compiles the library into the guests' cache, unless it is there. A guest test calls it
-// before vmtest.Run, since a guest cannot write to the cache.
+// Build compiles the library into the guests' cache, unless it is there. Called before
+// vmtest.Run, it saves the guest from running gcc, which takes it many seconds.
 func Build() error {
-	_, err := compiled()
-	return err
+	if _, err := os.Stat(cachedPath()); err == nil {
+		return nil
+	}
+	code, err := compiled()
+	if err != nil {
+		return err
+	}
+	partial := fmt.Sprint(cachedPath(), ".", os.Getpid())
+	if err := errors.Join(os.MkdirAll(fetch.Dir(), 0o755), os.WriteFile(partial, code, 0o644)); err != nil {
+		return err
+	}
+	return os.Rename(partial, cachedPath())
+}
+
+func cachedPath() string {
+	return filepath.Join(fetch.Dir(), fmt.Sprintf("fakenvml-%.8x.so", sha256.Sum256(source)))
 }
 
 var compiled = sync.OnceValues(func() ([]byte, error) {
-	path := filepath.Join(fetch.Dir(), fmt.Sprintf("fakenvml-%.8x.so", sha256.Sum256(source)))
-	if code, err := os.ReadFile(path); err == nil {
+	if code, err := os.ReadFile(cachedPath()); err == nil {
 		return code, nil
 	}
-	if err := os.MkdirAll(fetch.Dir(), 0o755); err != nil {
+	dir, err := os.MkdirTemp("", "fakenvml")
+	if err != nil {
 		return nil, err
 	}
-	partial := fmt.Sprint(path, ".", os.Getpid())
-	cc := exec.Command("gcc", "-shared", "-fPIC", "-Wall", "-Werror", "-o", partial, "-x", "c", "-")
+	defer os.RemoveAll(dir)
+	path := filepath.Join(dir, "lib.so")
+	cc := exec.Command("gcc", "-shared", "-fPIC", "-Wall", "-Werror", "-o", path, "-x", "c", "-")
 	cc.Stdin = bytes.NewReader(source)
 	if output, err := cc.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("compile the stand-in for NVML (for a guest, call fakenvml.Build first): %w\n%s", err, output)
-	}
-	if err := os.Rename(partial, path); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("compile the stand-in for NVML: %w\n%s", err, output)
 	}
 	return os.ReadFile(path)
 })
