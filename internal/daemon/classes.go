@@ -26,8 +26,9 @@ type classes struct {
 	unified bool
 	due     wake.Bell
 
-	mu      sync.Mutex
-	rules   policy.Rules
+	mu    sync.Mutex
+	rules policy.Rules
+	// written is nil unless the table is known to hold it.
 	written map[uint64]policy.Assignment
 }
 
@@ -65,11 +66,14 @@ func (c *classes) assign() error {
 			}
 		})
 	}
-	if maps.Equal(assigned, c.written) {
+	if c.written != nil && maps.Equal(assigned, c.written) {
 		return nil
 	}
-	c.written = assigned
-	return c.engine.SetCgroupClasses(assigned)
+	err := c.engine.SetCgroupClasses(assigned)
+	if c.written = assigned; err != nil {
+		c.written = nil
+	}
+	return err
 }
 
 func (c *classes) report(err error) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -83,10 +84,7 @@ func (s *scheduler) enter(choice modeChoice) error {
 			s.log.Info("observing; the kernel's scheduler runs the machine", "chosen_by", source)
 		}
 	case !s.state.attached:
-		cpus, err := s.cpus()
-		if err == nil {
-			err = s.engine.Schedule(cpus)
-		}
+		cpus, err := s.attach()
 		if err != nil {
 			return err
 		}
@@ -97,6 +95,27 @@ func (s *scheduler) enter(choice modeChoice) error {
 	s.retry.Stop()
 	s.choice, s.failures = choice, 0
 	return nil
+}
+
+// attach starts over if a CPU came or went while the scheduler was loading. The kernel reports
+// only the changes that come after the attachment.
+func (s *scheduler) attach() ([]policy.CPU, error) {
+	const maxTries = 3
+	cpus, err := s.cpus()
+	for tries := 0; err == nil; tries++ {
+		if tries == maxTries {
+			err = errors.New("CPUs keep coming and going; try again when that has ended")
+			break
+		}
+		if err := s.engine.Schedule(cpus); err != nil {
+			return nil, err
+		}
+		loaded := cpus
+		if cpus, err = s.cpus(); err == nil && slices.Equal(cpus, loaded) {
+			return cpus, nil
+		}
+	}
+	return nil, errors.Join(err, s.engine.Observe())
 }
 
 // configure takes note of the configuration's mode, which counts unless something outranks it.
@@ -138,11 +157,15 @@ func (s *scheduler) converge() {
 	defer s.lock()()
 	if err := s.enter(s.choice); err != nil {
 		s.failures++
-		delay := policy.BackOff(len(s.recent) + s.failures)
 		s.state.lastExit = err.Error()
-		s.log.Warn("cannot attach the scheduler", "cause", err, "next_try_in", delay)
-		s.retry.Reset(delay)
+		s.log.Warn("cannot attach the scheduler", "cause", err)
+		s.retryIn(policy.BackOff(len(s.recent) + s.failures))
 	}
+}
+
+func (s *scheduler) retryIn(delay time.Duration) {
+	s.log.Info("the kernel's scheduler runs the machine for now", "next_try_in", delay)
+	s.retry.Reset(delay)
 }
 
 // checkExit starts the recovery if the kernel has removed the scheduler.
@@ -167,12 +190,12 @@ func (s *scheduler) noteExit() {
 	if exit.Hotplug {
 		// CPUs tend to come and go in batches, which the first wait lets finish.
 		s.state.hotplugs++
-		s.retry.Reset(policy.BackOff(1))
+		s.retryIn(policy.BackOff(1))
 		return
 	}
 	s.state.ejections++
 	if s.recent = s.recent.Add(time.Now()); !s.recent.TooMany() {
-		s.retry.Reset(policy.BackOff(len(s.recent)))
+		s.retryIn(policy.BackOff(len(s.recent)))
 		return
 	}
 	// Saved, so that a restart of the daemon does not bring the stalls back.
