@@ -1,0 +1,108 @@
+package probes
+
+import (
+	"log/slog"
+	"slices"
+	"strings"
+	"testing"
+
+	"stoker/policy"
+)
+
+func TestWhatCallsForProbes(t *testing.T) {
+	const noJob = policy.Verdict(255)
+	system := mapping{kind: CUDA, path: "system", file: identity{rootOnly: true}}
+	own, nccl := mapping{kind: CUDA, path: "own"}, mapping{kind: NCCL, path: "nccl", file: identity{rootOnly: true}}
+	for _, test := range []struct {
+		verdict  policy.Verdict
+		mappings []mapping
+		want     []string
+	}{
+		{noJob, []mapping{system, own, nccl}, []string{"system", "nccl"}},
+		{noJob, []mapping{own, nccl}, nil},
+		{policy.Denied, []mapping{own, nccl}, nil},
+		{policy.Unchecked, []mapping{own, nccl}, []string{"nccl"}},
+		{policy.Confirmed, []mapping{own, nccl}, []string{"own", "nccl"}},
+	} {
+		table := table{processes: map[uint32]*process{1: {mappings: test.mappings}}}
+		if test.verdict != noJob {
+			table.verdicts = map[uint32]policy.Verdict{1: test.verdict}
+		}
+		var got []string
+		for _, m := range table.wanted() {
+			got = append(got, m.path)
+		}
+		if !slices.Equal(got, test.want) {
+			t.Errorf("verdict %d: got %q, want %q", test.verdict, got, test.want)
+		}
+	}
+}
+
+type countedProbes struct{ closed int }
+
+func (p *countedProbes) Close() error {
+	p.closed++
+	return nil
+}
+
+func emptyTable() *table {
+	t := newTable(nil, slog.New(slog.DiscardHandler), func(uint32) {})
+	t.list = func() ([]uint32, error) { return nil, nil }
+	return t
+}
+
+func TestUsersCannotCrowdOutTrustedLibraries(t *testing.T) {
+	table := emptyTable()
+	fill := func(uid uint32, trusted bool) (added int) {
+		for lib := (&library{Library: Library{Trusted: trusted}, uid: uid, probes: &countedProbes{}}); table.checkRoom(lib) == nil; added++ {
+			table.libraries[inode{number: uint64(len(table.libraries))}] = lib
+		}
+		return added
+	}
+	if first := fill(1000, false); first != maxLibrariesPerUser {
+		t.Errorf("one user has %d libraries", first)
+	}
+	for uid := range uint32(100) {
+		fill(uid, false)
+	}
+	if left := fill(0, true); left != trustedReserve {
+		t.Errorf("there is room for %d trusted libraries", left)
+	}
+}
+
+func TestReleases(t *testing.T) {
+	file := identity{inode: inode{number: 1}, rootOnly: true}
+	probed := func() (*table, *countedProbes) {
+		table, probes := emptyTable(), &countedProbes{}
+		table.libraries[file.inode] = &library{file: file, probes: probes}
+		table.processes[1<<30] = &process{mappings: []mapping{{kind: CUDA, file: file}}}
+		return table, probes
+	}
+
+	table, probes := probed()
+	for sweeps, want := range []int{0, 1, 1} {
+		if table.sweep(t.Context()); probes.closed != want {
+			t.Errorf("%d sweeps after its process ended, closed %d times", sweeps+1, probes.closed)
+		}
+	}
+
+	table, probes = probed()
+	if table.noteRewrite(file); probes.closed != 0 {
+		t.Error("released a file that has not changed")
+	}
+	table.noteRewrite(identity{inode: file.inode})
+	if probes.closed != 1 || table.processes[1<<30].mappings[0].isTrustedCUDA() {
+		t.Error("a file that others can now write keeps its probes or its trust")
+	}
+}
+
+func TestLogIsRationed(t *testing.T) {
+	var out strings.Builder
+	log := rationedLog{log: slog.New(slog.NewTextHandler(&out, nil))}
+	for range 1000 {
+		log.say(slog.LevelWarn, "again")
+	}
+	if text := out.String(); strings.Count(text, "\n") != 61 || !strings.Contains(text, "leaving out") {
+		t.Errorf("log:\n%s", text)
+	}
+}
