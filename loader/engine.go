@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/cilium/ebpf"
@@ -116,8 +118,8 @@ type closers []io.Closer
 
 func (c *closers) Close() error {
 	var err error
-	for i := len(*c) - 1; i >= 0; i-- {
-		err = errors.Join(err, (*c)[i].Close())
+	for _, member := range slices.Backward(*c) {
+		err = errors.Join(err, member.Close())
 	}
 	*c = nil
 	return err
@@ -140,7 +142,7 @@ func attachTracing(programs ...*ebpf.Program) (closers, error) {
 // loadError shows a verifier's log whole, since its last line seldom names the cause.
 func loadError(what string, err error) error {
 	if rejection, ok := errors.AsType[*ebpf.VerifierError](err); ok {
-		return fmt.Errorf("load %s: %w\n%+v", what, err, rejection)
+		return fmt.Errorf("load %s: %w\n%s", what, err, strings.Join(rejection.Log, "\n"))
 	}
 	return fmt.Errorf("load %s: %w", what, err)
 }

@@ -29,12 +29,7 @@ func TestLayoutOfAnyMachine(t *testing.T) {
 			if int(llc.Node) != a.Node || !slices.Contains(l.order[llc.First:llc.First+llc.NrCpus], uint16(a.ID)) {
 				t.Fatalf("%+v is not in its LLC, %+v", a, llc)
 			}
-			var ring []int
-			for next := l.cpus[a.ID].Sibling; next >= 0 && int(next) != a.ID; next = l.cpus[next].Sibling {
-				if ring = append(ring, int(next)); len(ring) > len(cpus) {
-					t.Fatalf("the siblings of %+v never lead back to it", a)
-				}
-			}
+			ring := siblings(t, l, a.ID)
 			for _, b := range cpus {
 				sameCache := a.Node == b.Node && a.LLC == b.LLC
 				sameCore := sameCache && a.Core == b.Core && a != b
@@ -48,6 +43,15 @@ func TestLayoutOfAnyMachine(t *testing.T) {
 			t.Fatalf("SMT %v, nodes %v", l.hasSMT, l.hasNodes)
 		}
 	})
+}
+
+func siblings(t *rapid.T, l *layout, cpu int) (ring []int) {
+	for next := l.cpus[cpu].Sibling; next >= 0 && int(next) != cpu; next = l.cpus[next].Sibling {
+		if ring = append(ring, int(next)); len(ring) > int(l.nrCPUs) {
+			t.Fatalf("the siblings of CPU %d never lead back to it", cpu)
+		}
+	}
+	return ring
 }
 
 func TestTooManyCachesBecomeOneForEachNode(t *testing.T) {

@@ -23,7 +23,7 @@ type windows struct {
 // close asks for a window's probes to come off.
 func (w *windows) close(id uint32) {
 	if full, ok := w.open.LoadAndDelete(id); ok {
-		close(full.(chan struct{})) //nolint:errcheck // The map holds nothing else.
+		close(full.(chan struct{}))
 	}
 }
 

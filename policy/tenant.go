@@ -2,6 +2,7 @@ package policy
 
 import (
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -58,9 +59,9 @@ func (rules Rules) ForCgroup(cgroup string) (Assignment, bool) {
 // ByUser returns, for each user that a rule names, what the first such rule says.
 func (rules Rules) ByUser() map[uint32]Assignment {
 	users := map[uint32]Assignment{}
-	for i := len(rules) - 1; i >= 0; i-- {
-		if uid := rules[i].UID; uid != nil {
-			users[*uid] = Assignment{Class: rules[i].Class, Rule: uint32(i)}
+	for i, rule := range slices.Backward(rules) {
+		if rule.UID != nil {
+			users[*rule.UID] = Assignment{Class: rule.Class, Rule: uint32(i)}
 		}
 	}
 	return users

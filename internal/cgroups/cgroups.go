@@ -27,7 +27,7 @@ func IsUnified() bool {
 func Walk(root string, visit func(path string, id uint64)) {
 	_ = filepath.WalkDir(root, func(dir string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.IsDir() {
-			return nil
+			return nil //nolint:nilerr // It was removed, and the walk goes on.
 		}
 		var stat syscall.Stat_t
 		if syscall.Stat(dir, &stat) != nil {

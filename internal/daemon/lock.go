@@ -16,7 +16,7 @@ const lockPath = "/run/stoker/stoker.lock"
 func lockInstance(path string) (*os.File, error) {
 	dir := filepath.Dir(path)
 	// Whatever the umask, users must be able to reach the socket beside it.
-	if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
+	if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755)); err != nil { //nolint:gosec // It is a directory.
 		return nil, fmt.Errorf("make the daemon's directory: %w", err)
 	}
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)

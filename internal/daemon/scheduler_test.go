@@ -164,8 +164,8 @@ func TestFailedReturnsBackOff(t *testing.T) {
 		r := startScheduler(t, t.TempDir(), false)
 		r.kernel.refusal = errors.New("another scheduler is attached")
 		r.eject()
-		for _, seconds := range []time.Duration{1, 2, 4, 8, 16, 30, 30} {
-			r.expectRetry(seconds * time.Second)
+		for _, seconds := range []int{1, 2, 4, 8, 16, 30, 30} {
+			r.expectRetry(time.Duration(seconds) * time.Second)
 		}
 		if why := r.published.Load().lastExit; why != r.kernel.refusal.Error() {
 			t.Errorf("the status blames %q", why)
