@@ -163,10 +163,10 @@ type senseStats struct {
 type senseSyncHistory struct {
 	_           structs.HostLayout
 	DurationsUs [128]uint32
+	Lates       uint32
 	Nr          uint32
 	Period      uint32
 	ForecastUs  uint32
-	LateStreak  uint32
 	LateRate    uint32
 	Backoff     uint32
 	Resting     uint32

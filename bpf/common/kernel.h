@@ -69,6 +69,10 @@ struct sigpending {
 	} signal;
 };
 
+struct uprobe_task {
+	struct uprobe *active_uprobe;
+};
+
 struct sched_ext_entity {
 	u32 flags;
 	u32 weight;
@@ -96,6 +100,7 @@ struct task_struct {
 	struct signal_struct *signal;
 	struct sigpending pending;
 	struct css_set *cgroups;
+	struct uprobe_task *utask;
 };
 
 struct qstr {

@@ -5,7 +5,7 @@
 #include "turn.h"
 
 /* A waker whose bursts are this short is about to sleep, as a synchronous wake-up claims. */
-#define HANDOFF_BURST_NS (100 * USEC)
+#define HANDOFF_BURST_NS (20 * USEC)
 
 __noinline int wake(struct task_struct *p __trusted, struct task_ctx *t, u64 now)
 {

@@ -119,8 +119,10 @@ static __always_inline void charge_floor(const struct task_ctx *t, u32 cpu, u64 
 		c->floor_debt_ns = max(c->floor_debt_ns - (s64)(used * (100 - floor) / 100),
 				       -(s64)MAX_FLOOR_CREDIT_NS);
 	else if (has_queued(llc_of(cpu), TIER_OTHER))
-		c->floor_debt_ns =
-			min(c->floor_debt_ns + (s64)(used * floor / 100), (s64)MAX_FLOOR_DEBT_NS);
+		/* A yield loop is mostly waiting, so it owes twice as much. */
+		c->floor_debt_ns = min(
+			c->floor_debt_ns + (s64)(used * floor / (t->sched.has_yielded ? 50 : 100)),
+			(s64)MAX_FLOOR_DEBT_NS);
 	else
 		waive_debt(t, cpu);
 }

@@ -12,7 +12,6 @@
 #define NAP_DIVISOR 16
 #define MAX_NAP_NS MSEC
 
-/* Long enough for a waiter to see whether its wait is over. */
 #define LOOK_NS (100 * USEC)
 
 /* A sync gets this long to flush the driver's queue, go to sleep, or find nothing to wait for. */
@@ -23,6 +22,12 @@
 static __always_inline bool is_spinning(const struct task_ctx *t)
 {
 	return t->sync.is_inside && !t->sync.has_slept;
+}
+
+/* Long enough for a waiter to see whether its wait is over, and to get out of it. */
+static __always_inline u64 look_ns(const struct task_ctx *t)
+{
+	return LOOK_NS + t->sync.return_latency_ns * 3 / 2;
 }
 
 /* When @t must be back if it lends its CPU now, or 0 if it should keep it. */
@@ -45,7 +50,7 @@ static __noinline u64 lend_until(const struct task_ctx *t, u64 now)
 		return 0;
 	}
 	nap = min(since(waiting_since, now) / NAP_DIVISOR, MAX_NAP_NS);
-	return nap >= min(2 * pol->min_lend_ns, MAX_NAP_NS) ? now + nap : 0;
+	return nap >= min(pol->min_lend_ns + look_ns(t), MAX_NAP_NS) ? now + nap : 0;
 }
 
 static __always_inline void unpark_at(u32 cpu, u64 at, u64 now)
@@ -115,8 +120,8 @@ static __always_inline void end_lend(struct task_ctx *t, const struct cpu_ctx *c
 	count(lent_ns, lent);
 	t->sched.has_napped = t->pause == PAUSE_NAPPING;
 	/* Held up by another launcher or a proxy, it learns nothing about its forecast. */
-	if (t->pause == PAUSE_PARKED && !before(now, due) && !c->was_urgent) {
-		t->sync.was_parked = true;
+	if (!before(now, due) && !c->was_urgent) {
+		t->sync.was_parked = t->pause == PAUSE_PARKED;
 		t->sync.return_latency_ns =
 			(7 * t->sync.return_latency_ns + min(now - due, MAX_RETURN_LATENCY_NS)) / 8;
 	}
@@ -151,11 +156,13 @@ static __always_inline void call_in_offer(struct task_struct *p, u32 llc, u64 no
 SEC("fexit/uprobe_notify_resume")
 int BPF_PROG(after_probe)
 {
-	struct task_ctx *t = known_task(bpf_get_current_task_btf());
+	struct task_struct *p = bpf_get_current_task_btf();
+	struct task_ctx *t = known_task(p);
 	u32 cpu = bpf_get_smp_processor_id(), llc = llc_of(cpu);
 	u64 now, until;
 
-	if (!t || !t->sync.is_new || !is_attached)
+	/* A probe that has an instruction to single-step comes here a second time. */
+	if (!t || !t->sync.is_new || !is_attached || p->utask->active_uprobe)
 		return 0;
 	t->sync.is_new = false;
 	t->sched.has_napped = false;
@@ -163,7 +170,7 @@ int BPF_PROG(after_probe)
 	until = lend_until(t, now);
 	if ((until && (has_queued(llc, TIER_OTHER) || has_queued(llc, TIER_JOB))) ||
 	    (has_queued(llc, TIER_URGENT) && is_urgent_due(cpu, now)))
-		cut_turn_at(cpu, now + SETTLE_NS);
+		cut_turn_at(cpu, now + SETTLE_NS + t->sync.return_latency_ns / 2);
 	else if (until)
 		offer_cpu(cpu, until);
 	return 0;

@@ -44,7 +44,7 @@ __noinline u32 short_turn(const struct task_ctx *t, u32 cpu, u64 slice, u64 now)
 	if (t->sched.is_rescued)
 		turn = RESCUE_SLICE_NS;
 	else if (is_spinning(t) && (t->sched.has_napped || is_urgent_due(cpu, now)))
-		turn = LOOK_NS;
+		turn = look_ns(t);
 	if (t->sched.limit) {
 		u32 left = spend_quota(t->sched.limit, 0, now);
 

@@ -16,8 +16,7 @@
 #define HISTORY (SAMPLES * MAX_PERIOD)
 #define SYNCS_PER_PERIOD_SEARCH 32
 
-/* A sync that returns this soon after its thread resumes had ended already. */
-#define RETURN_AT_ONCE_NS (60 * USEC)
+#define RETURN_AT_ONCE_NS (30 * USEC)
 
 #define LATE_RATE_ONE 1024
 #define LATE_RATE_LIMIT (LATE_RATE_ONE / 3)
@@ -25,10 +24,12 @@
 
 struct sync_history {
 	u32 durations_us[HISTORY];
+	/* A bit for each sync, the latest lowest: whether its thread came back late. */
+	u32 lates;
 	u32 nr;
 	u32 period;
 	u32 forecast_us;
-	u32 late_streak;
+
 	u32 late_rate;
 	u32 backoff;
 	u32 resting;
@@ -79,13 +80,26 @@ __noinline int choose_period(struct sync_history *h)
 	return 0;
 }
 
+/*
+ * A sync that returns this soon after its thread resumes had ended already. Leaving it takes a
+ * trap on cold caches, as resuming did, so it scales with the machine as that latency does.
+ */
+static __always_inline u64 return_at_once(const struct sync_state *sync)
+{
+	return RETURN_AT_ONCE_NS + sync->return_latency_ns;
+}
+
 static __always_inline void forecast_sync(struct sync_history *h, struct sync_state *sync)
 {
+	u32 period = h->period ?: 1;
 	u64 least, margin;
 
-	h->forecast_us = shortest_us(h, h->nr, h->period ?: 1);
+	h->forecast_us = shortest_us(h, h->nr, period);
+	/* Only a thread that is back in time learns by how much its sync has shrunk. */
+	if (h->lates >> (period - 1) & 1)
+		h->forecast_us = h->lates >> (2 * period - 1) & 1 ? 0 : h->forecast_us / 2;
 	least = h->forecast_us * USEC;
-	margin = 2 * sync->return_latency_ns + RETURN_AT_ONCE_NS + least / 64;
+	margin = sync->return_latency_ns * 3 / 2 + return_at_once(sync) + least / 64;
 	sync->may_lend = !h->resting;
 	sync->park_until = least > margin ? sync->entered_at + least - margin : 0;
 }
@@ -93,7 +107,7 @@ static __always_inline void forecast_sync(struct sync_history *h, struct sync_st
 /* A thread that is often late rests from lending, for twice as many syncs each time. */
 static __always_inline void note_lateness(struct sync_history *h, bool is_late)
 {
-	h->late_streak = is_late ? h->late_streak + 1 : 0;
+	h->lates |= is_late;
 	h->late_rate += (is_late ? LATE_RATE_ONE / 16 : 0) - h->late_rate / 16;
 	if (h->late_rate > LATE_RATE_LIMIT) {
 		h->resting = 16U << h->backoff;
@@ -112,7 +126,7 @@ static __always_inline u64 believed_duration(struct sync_history *h, const struc
 					     u64 now)
 {
 	bool saw_end = before(sync->resumed_at, sync->entered_at) ||
-		       since(sync->resumed_at, now) > RETURN_AT_ONCE_NS;
+		       since(sync->resumed_at, now) > return_at_once(sync);
 	u64 forecast = h->forecast_us * USEC;
 
 	/* A sleeping sync costs no CPU, and parking it would only delay its wake-up. */
@@ -126,15 +140,14 @@ static __always_inline u64 believed_duration(struct sync_history *h, const struc
 		return max(forecast, since(sync->entered_at, sync->paused_at));
 
 	count(nr_late_lends, 1);
-	if (h->late_streak == 1)
-		return forecast * 7 / 8;
-	return h->late_streak == 2 ? forecast / 2 : 0;
+	return forecast * 15 / 16;
 }
 
 __noinline int learn_sync(struct sync_history *h, const struct sync_state *sync, u64 now)
 {
 	if (!h || !sync)
 		return 0;
+	h->lates <<= 1;
 	h->durations_us[h->nr % HISTORY] = min(believed_duration(h, sync, now) / USEC, ~0U >> 1);
 	h->nr++;
 	if (h->resting)
