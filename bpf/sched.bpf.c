@@ -23,6 +23,9 @@ s32 BPF_PROG(stoker_select_cpu, struct task_struct *p, s32 prev, u64 flags)
 		t->sched.target = bpf_get_smp_processor_id();
 		t->sched.placement = PLACED_BUSY;
 		place(t, t->sched.target, is_confined(p), 1);
+	} else if (claim_prev(p, t, prev)) {
+		t->sched.target = prev;
+		t->sched.placement = PLACED_IDLE;
 	} else {
 		choose_cpu(p, t, prev);
 	}
@@ -106,6 +109,7 @@ void BPF_PROG(stoker_running, struct task_struct *p)
 	}
 	t->pause = PAUSE_QUEUED;
 	t->sched.due_at = 0;
+	t->sched.has_woken = t->queued_at == t->woke_at;
 	measure_start(t, now);
 	begin_turn(p, t, cpu, now);
 }

@@ -200,7 +200,8 @@ type senseTaskCtx struct {
 		IsRescued   bool
 		HasYielded  bool
 		HasNapped   bool
-		_           [7]byte
+		HasWoken    bool
+		_           [6]byte
 	}
 	QueuedAt      uint64
 	RunningAt     uint64

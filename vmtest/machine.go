@@ -103,6 +103,7 @@ func (m machine) start(ctx context.Context, files *os.File, log io.Writer) (qemu
 	if err := qemu.Start(); err != nil {
 		return nil, nil, nil, errors.Join(err, console.Close(), port.Close())
 	}
+	hastenTimers(qemu.Process.Pid)
 	return qemu, console, port, nil
 }
 

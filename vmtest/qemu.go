@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"golang.org/x/sys/unix"
 )
 
 // hasKVM looks for hardware support too: some sandboxes have a /dev/kvm that opens but cannot
@@ -20,6 +22,16 @@ var hasKVM = sync.OnceValue(func() bool {
 	f, err := os.OpenFile("/dev/kvm", os.O_RDWR, 0)
 	return err == nil && f.Close() == nil
 })
+
+// hastenTimers gives QEMU's main thread the shortest slice, so that on waking it preempts a vCPU.
+// It delivers the emulated timers, which with every host CPU busy would come milliseconds late.
+// Hosts before 6.12 ignore the request, and a guest works without it.
+func hastenTimers(pid int) {
+	if attr, err := unix.SchedGetAttr(pid, 0); err == nil {
+		attr.Runtime, attr.Flags = 100_000, unix.SCHED_FLAG_RESET_ON_FORK
+		_ = unix.SchedSetAttr(pid, attr, 0)
+	}
+}
 
 // commandLine expects the console on descriptor 3, the job's port on 4 and virtiofsd on 5.
 func (m machine) commandLine() []string {

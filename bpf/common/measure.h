@@ -79,7 +79,7 @@ static __always_inline u32 wait_bucket(u64 ns)
 	return bucket;
 }
 
-__noinline int count_wait(u32 role, u64 ns)
+static __always_inline int count_wait(u32 role, u64 ns)
 {
 	struct stats *s = lookup(stats, 0U);
 	struct role_stats *r;

@@ -96,6 +96,7 @@ struct sched_state {
 	bool is_rescued;
 	bool has_yielded;
 	bool has_napped;
+	bool has_woken;
 };
 
 struct task_ctx {

@@ -4,15 +4,10 @@
 
 #include "turn.h"
 
-/* A waker whose bursts are this short is about to sleep, as a synchronous wake-up claims. */
-#define HANDOFF_BURST_NS (20 * USEC)
-
-__noinline int wake(struct task_struct *p __trusted, struct task_ctx *t, u64 now)
+static __always_inline void wake(struct task_struct *p, struct task_ctx *t, u64 now)
 {
 	bool is_mostly_busy;
 
-	if (!t)
-		return 0;
 	if (t->verdict.job)
 		note_waker(p, t, now);
 	is_mostly_busy = t->sched.is_boosted && since(t->slept_at, now) < 3 * t->last_burst_ns;
@@ -20,7 +15,6 @@ __noinline int wake(struct task_struct *p __trusted, struct task_ctx *t, u64 now
 	keep_weighed(p, t, now);
 	if (t->sched.is_heavy || is_mostly_busy)
 		join_load(t);
-	return 0;
 }
 
 /* Waiting a moment for the waker's own CPU, with its warm cache, beats waking an idle one. */
@@ -31,15 +25,21 @@ static __always_inline bool claim_handoff(struct task_struct *p, const struct ta
 	struct cpu_ctx *c = cpu_ctx(cpu);
 	const struct task_ctx *waker;
 
-	if (c->expects_handoff || c->rank != RANK_OTHER || t->sched.is_boosted ||
+	if (!c->is_brief || c->expects_handoff || c->rank != RANK_OTHER || t->sched.is_boosted ||
 	    llc_of(cpu) != llc_of(prev) || (is_confined(p) && !may_run_on(p, cpu)))
 		return false;
 	waker = known_task(bpf_get_current_task_btf());
-	if (!waker || waker->mean_burst_ns > HANDOFF_BURST_NS ||
-	    current_burst(waker, now) > HANDOFF_BURST_NS)
+	if (!waker || current_burst(waker, now) > HANDOFF_BURST_NS)
 		return false;
 	c->expects_handoff = true;
 	return true;
+}
+
+/* The commonest wake-up: a thread with no GPU to be near, whose last core is still idle. */
+static __always_inline bool claim_prev(struct task_struct *p, const struct task_ctx *t, u32 prev)
+{
+	return (!has_nodes || t->verdict.node < 0) && sibling_rank(prev) == RANK_VACANT &&
+	       !is_confined(p) && scx_bpf_test_and_clear_cpu_idle(prev);
 }
 
 /* Sets the thread's target CPU, and claims that CPU unless the thread has to queue for it. */
@@ -141,8 +141,10 @@ __noinline int requeue(struct task_struct *p __trusted, struct task_ctx *t, u64 
 {
 	if (!t)
 		return 0;
-	if (t->slept_at)
-		return wake(p, t, now);
+	if (t->slept_at) {
+		wake(p, t, now);
+		return 0;
+	}
 	if (t->pause == PAUSE_THROTTLED)
 		end_throttle(t, now);
 	if (!t->queued_at || t->pause != PAUSE_QUEUED)

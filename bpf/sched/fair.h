@@ -48,7 +48,7 @@ static __always_inline bool is_within_share(const struct task_ctx *t, const stru
 }
 
 /* Bounds the credit to @lag_turns, and forgives a debt that was run up against other clocks. */
-__noinline int place(struct task_ctx *t, u32 cpu, bool confined, u32 lag_turns)
+static __always_inline int place(struct task_ctx *t, u32 cpu, bool confined, u32 lag_turns)
 {
 	const struct clocks *clocks = clocks_for(cpu, confined);
 	u64 turn, clock;
@@ -83,7 +83,7 @@ static __always_inline void advance_clocks(struct clocks *clocks, const struct t
 }
 
 /* @t starts a turn on @cpu. */
-__noinline int serve(const struct task_ctx *t, u32 cpu, u32 tier, u64 now)
+static __always_inline int serve(const struct task_ctx *t, u32 cpu, u32 tier, u64 now)
 {
 	struct clocks *shared = &llc_ctx(llc_of(cpu))->clocks;
 	struct cpu_ctx *c = cpu_ctx(cpu);

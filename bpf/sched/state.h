@@ -74,6 +74,8 @@ struct cpu_ctx {
 	bool is_backlogged;
 	bool was_urgent;
 	bool expects_handoff;
+	/* Its task is a plain one that sleeps again within moments of waking. */
+	bool is_brief;
 	u32 perf;
 	u8 rank;
 } __attribute__((aligned(128)));

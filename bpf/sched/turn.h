@@ -9,7 +9,10 @@
 /* A thread that competes for longer than this at a time counts in its cgroup's and job's load. */
 #define HEAVY_NS MSEC
 
-__noinline int charge(struct task_struct *p __trusted, struct task_ctx *t, u32 cpu, u64 now)
+/* A waker whose bursts are this short sleeps sooner than an idle CPU would wake. */
+#define HANDOFF_BURST_NS (20 * USEC)
+
+static __always_inline int charge(struct task_struct *p, struct task_ctx *t, u32 cpu, u64 now)
 {
 	u64 used;
 
@@ -54,7 +57,7 @@ __noinline u32 short_turn(const struct task_ctx *t, u32 cpu, u64 slice, u64 now)
 	return turn == ~0U ? 0 : turn;
 }
 
-__noinline int begin_turn(struct task_struct *p __trusted, struct task_ctx *t, u32 cpu, u64 now)
+static __always_inline int begin_turn(struct task_struct *p, struct task_ctx *t, u32 cpu, u64 now)
 {
 	const struct policy *pol = get_policy();
 	struct cpu_ctx *c = cpu_ctx(cpu);
@@ -73,7 +76,8 @@ __noinline int begin_turn(struct task_struct *p __trusted, struct task_ctx *t, u
 	/* Its far-off virtual time must not drag the clocks along. */
 	if (t->sched.is_rescued)
 		t->sched.vtime = clocks_for(cpu, confined)->other;
-	place(t, cpu, confined, RUNNABLE_LAG_TURNS);
+	place(t, cpu, confined, t->sched.has_woken ? 1 : RUNNABLE_LAG_TURNS);
+	t->sched.has_woken = false;
 	tier = t->sched.is_boosted ? tier_of(t, cpu, confined) : TIER_OTHER;
 	serve(t, cpu, tier, now);
 
@@ -87,6 +91,7 @@ __noinline int begin_turn(struct task_struct *p __trusted, struct task_ctx *t, u
 
 	c->rank = c->protect_next || t->sched.is_rescued ? RANK_PROTECTED : running_rank(t, tier);
 	c->weight = t->sched.plain_weight;
+	c->is_brief = t->mean_burst_ns < HANDOFF_BURST_NS;
 	c->next_slice_ns = 0;
 	c->protect_next = false;
 	if (tier == TIER_URGENT)
