@@ -41,10 +41,21 @@ func ParseTaskUpdate(text []byte) (TaskUpdate, error) {
 			return TaskUpdate{}, fmt.Errorf("unknown field %.40q; use %s", name, strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
 		}
 		if !field.parse(given[name]) {
-			return TaskUpdate{}, fmt.Errorf("%s: %.40s is not %s", name, string(given[name]), field.want)
+			return TaskUpdate{}, fmt.Errorf("%s: %.40s is not %s%s", name, string(given[name]), field.want, spellingHint(given[name]))
 		}
 	}
 	return u, nil
+}
+
+// spellingHint explains the refusal of a value that reads as a valid one.
+func spellingHint(raw []byte) string {
+	switch {
+	case bytes.HasPrefix(raw, []byte(`"`)):
+		return "; write it without quotes"
+	case bytes.HasSuffix(raw, []byte(".0")), bytes.Contains(bytes.ToLower(raw), []byte("e+")):
+		return "; write a whole number in digits alone"
+	}
+	return ""
 }
 
 func upTo[T uint8 | uint32 | uint64 | float32](into **T, limit T) func([]byte) bool {

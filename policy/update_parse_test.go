@@ -13,7 +13,8 @@ func TestParseTaskUpdateNamesTheField(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"gpu_utilization":101}`:         "gpu_utilization: 101 is not a whole number from 0 to 100",
 		`{"gpu_utilization":256}`:         "gpu_utilization: 256 is not",
-		`{"gpu_utilization":"5"}`:         `gpu_utilization: "5" is not`,
+		`{"gpu_utilization":"5"}`:         `gpu_utilization: "5" is not a whole number from 0 to 100; write it without quotes`,
+		`{"gpu_id":3.0}`:                  "; write a whole number in digits alone",
 		`{"gpu_id":16}`:                   "gpu_id: 16 is not a whole number from 0 to 15",
 		`{"io_wait_fraction":-0.1}`:       "io_wait_fraction: -0.1 is not a number from 0 to 1",
 		`{"io_wait_fraction":1.01}`:       "io_wait_fraction: 1.01 is not",

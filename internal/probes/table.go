@@ -106,7 +106,8 @@ func (t *table) wanted() iter.Seq2[uint32, *mapping] {
 		for pid, p := range t.processes {
 			verdict, isJob := t.verdicts[pid]
 			for i, m := range p.mappings {
-				want := m.isTrustedCUDA() || verdict == policy.Confirmed
+				// A libcuda that could not be identified may be the system's, so the log must say why.
+				want := m.isTrustedCUDA() || verdict == policy.Confirmed || m.refusal != nil
 				if m.kind == NCCL {
 					want = (isJob && verdict != policy.Denied) || slices.ContainsFunc(p.mappings, mapping.isTrustedCUDA)
 				}

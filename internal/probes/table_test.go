@@ -20,6 +20,7 @@ func TestWhatCallsForProbes(t *testing.T) {
 	}{
 		{noJob, []mapping{system, own, nccl}, []string{"system", "nccl"}},
 		{noJob, []mapping{own, nccl}, nil},
+		{noJob, []mapping{{kind: CUDA, path: "refused", refusal: errUserFileSystem}, nccl}, []string{"refused"}},
 		{policy.Denied, []mapping{own, nccl}, nil},
 		{policy.Unchecked, []mapping{own, nccl}, []string{"nccl"}},
 		{policy.Confirmed, []mapping{own, nccl}, []string{"own", "nccl"}},
