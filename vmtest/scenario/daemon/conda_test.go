@@ -1,0 +1,24 @@
+//go:build all
+
+package daemon_test
+
+import (
+	"testing"
+
+	"stoker/vmtest"
+)
+
+func TestCondaLibraries(t *testing.T) {
+	cuda := vmtest.CondaPackage(t, "cuda-compat-impl") + "/cuda-compat/libcuda.so.1"
+	nccl := vmtest.CondaPackage(t, "nccl") + "/lib/libnccl.so.2"
+	vmtest.Run(t, vmtest.Guest{}, func(t *testing.T) {
+		vmtest.StartStoker(t)
+		t.Run("libcuda", func(t *testing.T) { testRealCUDA(t, cuda) })
+		t.Run("libnccl", func(t *testing.T) {
+			before := vmtest.Metrics(t)
+			// A libnccl is probed only beside a libcuda. Each call is refused for its null communicator.
+			vmtest.Command{Argv: python("call.py", nccl, "ncclAllReduce"), Env: []string{"LD_PRELOAD=" + asRoots(t, cuda)}}.Start(t)
+			expectHits(t, before, "collective")
+		})
+	})
+}
