@@ -170,9 +170,11 @@ void BPF_PROG(stoker_enable, struct task_struct *p)
 		return;
 	t->sched = (struct sched_state){};
 	t->queued_at = t->running_at = 0;
+	t->woke_at = now;
 	t->pause = PAUSE_QUEUED;
 	weigh(p, t, now);
-	t->sched.vtime = clocks_for(scx_bpf_task_cpu(p), false)->other + to_virtual(t, TURN_NS / 4);
+	t->sched.vtime =
+		clock_of(t, clocks_for(scx_bpf_task_cpu(p), false)) + to_virtual(t, TURN_NS / 4);
 }
 
 SEC("struct_ops/stoker_disable")

@@ -185,6 +185,7 @@ type senseTaskCtx struct {
 		TaskGroup   uint64
 		Group       uint64
 		Limit       uint64
+		HeldBy      uint64
 		GroupLoad   uint64
 		JobLoad     uint32
 		LoadedJob   uint32

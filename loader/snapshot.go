@@ -86,7 +86,7 @@ func addStats(sum *policy.Stats, s *senseStats) {
 }
 
 // Throttling lists the cgroups whose threads have been held back by a cpu.max. A thread's wait
-// counts toward the nearest cgroup above it that has a limit.
+// counts toward the nearest cgroup above it that has run out of quota.
 func (e *Engine) Throttling() ([]policy.CgroupThrottling, error) {
 	groups, err := entries[uint64, senseGroup](e.sense.Groups)
 	var throttled []policy.CgroupThrottling

@@ -58,8 +58,7 @@ static __noinline void note_waker(struct task_struct *p, struct task_ctx *t, u64
 
 	if (!job)
 		return;
-	/* An interrupt wakes threads too, and whoever it interrupted had no part in that. */
-	if (!(waker->flags & (PF_KTHREAD | PF_IDLE | PF_EXITING)) && current_syscall(waker) >= 0)
+	if (!(waker->flags & (PF_KTHREAD | PF_IDLE | PF_EXITING)) && is_signalling(waker))
 		w = known_task(waker);
 	is_relative = w && w->verdict.job == t->verdict.job;
 	by_loader = is_relative && w->verdict.role == ROLE_LOADER;

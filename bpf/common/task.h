@@ -80,6 +80,8 @@ struct sched_state {
 	u64 task_group;
 	u64 group;
 	u64 limit;
+	/* The cgroup whose empty bucket last held it back. */
+	u64 held_by;
 	/* What it has added to its group's and its job's load. */
 	u64 group_load;
 	u32 job_load;
@@ -169,6 +171,12 @@ static __always_inline void note(struct evidence *e, u64 now)
 static __always_inline bool shows(const struct evidence *e, u32 count, u64 now, u64 decay)
 {
 	return e->count >= count && within(e->at, now, decay);
+}
+
+/* What the kernel's watchdog counts from. A change of affinity or cgroup does not restart it. */
+static __always_inline u64 off_cpu_since(const struct task_ctx *t)
+{
+	return later(t->woke_at, t->sync.paused_at);
 }
 
 static __always_inline u64 cpu_time(const struct task_ctx *t, u64 now)

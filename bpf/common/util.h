@@ -114,6 +114,21 @@ static __always_inline bool is_in_futex(struct task_struct *p)
 	return nr == futex || nr == futex_waitv || nr == futex_wait;
 }
 
+/*
+ * Whether @p is in a system call that exists to wake another thread. An interrupt wakes threads
+ * too, and whoever it interrupted had no part in that.
+ */
+static __always_inline bool is_signalling(struct task_struct *p)
+{
+	const s32 futex_wake = 454;
+	s32 nr = current_syscall(p);
+
+	/* write, writev, sendto, sendmsg and futex */
+	if (is_x86())
+		return nr == 1 || nr == 20 || nr == 44 || nr == 46 || nr == 202 || nr == futex_wake;
+	return nr == 64 || nr == 66 || nr == 206 || nr == 211 || nr == 98 || nr == futex_wake;
+}
+
 /* Where the current thread's libc system call wrapper, a leaf function, will return to. */
 static __always_inline u64 syscall_caller(struct task_struct *p)
 {

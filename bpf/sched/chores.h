@@ -12,6 +12,8 @@
  */
 #define STARVING_NS (2 * SEC_NS)
 #define DESPERATE_NS (10 * SEC_NS)
+/* This one includes time spent throttled. */
+#define LAST_CALL_NS (20 * SEC_NS)
 #define MAX_STARVING_RESCUES 2
 #define RESCUE_SLICE_NS (500 * USEC)
 
@@ -29,7 +31,8 @@ __noinline int survey_task(struct survey *survey, struct task_ctx *t, u64 now)
 		return false;
 	survey->load += t->sched.plain_weight;
 	waited = t->queued_at ? since(t->queued_at, now) : 0;
-	if (waited < (survey->rescues < MAX_STARVING_RESCUES ? STARVING_NS : DESPERATE_NS))
+	if (waited < (survey->rescues < MAX_STARVING_RESCUES ? STARVING_NS : DESPERATE_NS) &&
+	    since(off_cpu_since(t), now) < LAST_CALL_NS)
 		return false;
 	survey->rescues++;
 	t->sched.is_rescued = true;
@@ -75,7 +78,8 @@ __noinline int shift_load(struct task_ctx *t, u32 from, u32 cpu, bool confined)
 		return false;
 	llc_ctx(from)->load = since(weight, llc_ctx(from)->load);
 	llc_ctx(to)->load += weight;
-	t->sched.vtime += clocks_for(cpu, confined)->other - llc_ctx(from)->clocks.other;
+	t->sched.vtime +=
+		clock_of(t, clocks_for(cpu, confined)) - clock_of(t, &llc_ctx(from)->clocks);
 	place(t, cpu, confined, 1);
 	return true;
 }

@@ -85,7 +85,7 @@ __noinline int take_job(struct choice *ch)
 	if (!ch || ch->claim >= CLAIM_PROXY_YIELD ||
 	    !peek(queue_here(ch, TIER_JOB), ch->cpu, &head))
 		return false;
-	if (!before(head.key, share_limit(clocks_for(ch->cpu, head.is_confined)))) {
+	if (!before(head.key, share_limit(clocks_for(ch->cpu, head.is_confined), true))) {
 		ch->has_job_over_share = true;
 		return false;
 	}

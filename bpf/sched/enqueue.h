@@ -82,13 +82,18 @@ __noinline int choose_cpu(struct task_struct *p __trusted, struct task_ctx *t, u
 	return 0;
 }
 
+static __always_inline bool is_percpu_kthread(struct task_struct *p)
+{
+	return p->flags & PF_KTHREAD && p->nr_cpus_allowed == 1;
+}
+
 /*
  * Much of the kernel waits on its per-CPU threads, so they run at once. One that has had
  * more than its share queues like anyone else.
  */
 static __always_inline bool is_prompt_kthread(struct task_struct *p, struct task_ctx *t, u32 cpu)
 {
-	if (!(p->flags & PF_KTHREAD) || p->nr_cpus_allowed != 1 || t->queued_at != t->woke_at)
+	if (!is_percpu_kthread(p) || t->queued_at != t->woke_at)
 		return false;
 	place(t, cpu, true, 1);
 	return is_within_share(t, clocks_for(cpu, true));
@@ -116,6 +121,12 @@ __noinline int queue_at_target(struct task_struct *p __trusted, struct task_ctx 
 			tier = TIER_URGENT;
 		if (tier == TIER_URGENT)
 			key = urgent_key(is_waiter ? URGENT_WAITER : URGENT_WORK, now);
+	} else if (is_percpu_kthread(p) &&
+		   within(llc_ctx(llc)->job_queued_at, now, QUEUED_HORIZON_NS)) {
+		/* Where jobs crowd the CPU, its turn on the floor could be seconds away. */
+		t->sched.vtime = clocks_for(cpu, true)->other;
+		tier = TIER_URGENT;
+		key = urgent_key(URGENT_WAITER, now + TURN_NS);
 	}
 	note_queued(llc, tier, now);
 	insert_by_key(p, queue_of(llc, tier), key);

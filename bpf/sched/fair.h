@@ -36,30 +36,54 @@ static __always_inline struct clocks *clocks_for(u32 cpu, bool confined)
 	return confined && c->is_backlogged ? &c->clocks : &llc_ctx(llc_of(cpu))->clocks;
 }
 
-/* A job may run two of the other tier's turns ahead, as that tier's clock moves in such steps. */
-static __always_inline u64 share_limit(const struct clocks *clocks)
+static __always_inline u64 clock_of(const struct task_ctx *t, const struct clocks *clocks)
 {
-	return clocks->other + 2 * max(clocks->quantum, TURN_NS);
+	return t->sched.is_boosted ? clocks->job : clocks->other;
+}
+
+/* A job may run two of the other tier's turns ahead, as that tier's clock moves in such steps. */
+static __always_inline u64 share_limit(const struct clocks *clocks, bool is_boosted)
+{
+	return clocks->other + 2 * max(clocks->quantum, TURN_NS) - (is_boosted ? clocks->skew : 0);
 }
 
 static __always_inline bool is_within_share(const struct task_ctx *t, const struct clocks *clocks)
 {
-	return before(t->sched.vtime, share_limit(clocks));
+	return before(t->sched.vtime, share_limit(clocks, t->sched.is_boosted));
 }
 
 /* Bounds the credit to @lag_turns, and forgives a debt that was run up against other clocks. */
 static __always_inline int place(struct task_ctx *t, u32 cpu, bool confined, u32 lag_turns)
 {
 	const struct clocks *clocks = clocks_for(cpu, confined);
-	u64 turn, clock;
+	u64 turn, clock, limit;
 
 	if (!t)
 		return 0;
 	turn = to_virtual(t, TURN_NS);
-	clock = t->sched.is_boosted ? later(clocks->job, clocks->other) : clocks->other;
+	/* A light launcher's lead is many turns to a heavy one, which must get them back. */
+	if (t->sched.is_boosted && lag_turns > 1)
+		lag_turns *= 4;
+	clock = clock_of(t, clocks);
+	limit = t->sched.is_boosted ? clock + to_virtual(t, URGENT_LEAD_NS) :
+				      share_limit(clocks, false);
 	t->sched.vtime = later(t->sched.vtime, clock - lag_turns * turn);
-	t->sched.vtime = earlier(t->sched.vtime, share_limit(clocks) + MAX_LEAD_TURNS * turn);
+	t->sched.vtime = earlier(t->sched.vtime, limit + MAX_LEAD_TURNS * turn);
 	return 0;
+}
+
+static __always_inline bool drives_gpu(const struct task_ctx *t)
+{
+	return t->verdict.role == ROLE_LAUNCHER || t->verdict.role == ROLE_COLLECTIVE;
+}
+
+/*
+ * The job clock that keeps a launcher urgent for one more turn. Queues look empty while two CPUs
+ * swap tasks, and a whole new lead for each such moment would outweigh the weights.
+ */
+static __always_inline u64 one_more_turn(const struct task_ctx *t)
+{
+	return t->sched.vtime - to_virtual(t, URGENT_LEAD_NS - TURN_NS);
 }
 
 /* @grain spares the LLC's shared line a write for each short run. */
@@ -77,8 +101,12 @@ static __always_inline void advance_clocks(struct clocks *clocks, const struct t
 	if (tier == TIER_OTHER && before(clocks->other + turn / 16, vtime)) {
 		clocks->other = vtime;
 		clocks->quantum = (7 * clocks->quantum + min(turn, MAX_QUANTUM_NS)) / 8;
-	} else if (tier == TIER_JOB) {
-		advance(&clocks->job, vtime, turn / 16);
+		/* Of the share that they leave unused, jobs save up one turn. */
+		advance(&clocks->skew, vtime - clocks->quantum - clocks->job_front, 0);
+	} else if (tier != TIER_OTHER) {
+		advance(&clocks->job_front, vtime, turn / 16);
+		if (tier == TIER_JOB)
+			advance(&clocks->job, drives_gpu(t) ? one_more_turn(t) : vtime, turn / 16);
 	}
 }
 
@@ -102,11 +130,17 @@ static __always_inline int serve(const struct task_ctx *t, u32 cpu, u32 tier, u6
 	return 0;
 }
 
+static __always_inline void waive_on(struct clocks *clocks, u64 vtime, u64 grain)
+{
+	if (before(clocks->other + grain, vtime + clocks->skew))
+		clocks->skew = clocks->other - vtime;
+}
+
 /* CPU time that nobody else wanted is no debt. */
 static __always_inline void waive_debt(const struct task_ctx *t, u32 cpu)
 {
-	advance(&cpu_ctx(cpu)->clocks.other, t->sched.vtime, 0);
-	advance(&llc_ctx(llc_of(cpu))->clocks.other, t->sched.vtime, TURN_NS / 4);
+	waive_on(&cpu_ctx(cpu)->clocks, t->sched.vtime, 0);
+	waive_on(&llc_ctx(llc_of(cpu))->clocks, t->sched.vtime, TURN_NS / 4);
 }
 
 static __always_inline void charge_floor(const struct task_ctx *t, u32 cpu, u64 used)
@@ -127,11 +161,6 @@ static __always_inline void charge_floor(const struct task_ctx *t, u32 cpu, u64 
 		waive_debt(t, cpu);
 }
 
-static __always_inline bool drives_gpu(const struct task_ctx *t)
-{
-	return t->verdict.role == ROLE_LAUNCHER || t->verdict.role == ROLE_COLLECTIVE;
-}
-
 __noinline int tier_of(const struct task_ctx *t, u32 cpu, bool confined)
 {
 	struct clocks *clocks = clocks_for(cpu, confined);
@@ -140,11 +169,15 @@ __noinline int tier_of(const struct task_ctx *t, u32 cpu, bool confined)
 		return TIER_OTHER;
 	if (!drives_gpu(t) || !is_within_share(t, clocks))
 		return TIER_JOB;
-	if (before(t->sched.vtime,
-		   later(clocks->job, clocks->other) + to_virtual(t, URGENT_LEAD_NS)))
+	if (before(t->sched.vtime, clocks->job + to_virtual(t, URGENT_LEAD_NS)))
 		return TIER_URGENT;
-	if (has_queued(llc_of(cpu), TIER_JOB))
+	/* The urgent queue goes by time, so it is in the job queue that launchers' weights count.
+	 */
+	if (has_queued(llc_of(cpu), TIER_JOB) || is_urgent_due(cpu, bpf_ktime_get_ns())) {
+		clocks->was_quiet = false;
 		return TIER_JOB;
-	clocks->job = t->sched.vtime;
+	}
+	clocks->job = clocks->was_quiet ? t->sched.vtime : one_more_turn(t);
+	clocks->was_quiet = true;
 	return TIER_URGENT;
 }

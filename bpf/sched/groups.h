@@ -95,6 +95,9 @@ static __always_inline struct group *read_group(struct task_group *tg, u64 id)
 	if (bpf_core_field_exists(tg->cfs_bandwidth.quota)) {
 		u64 quota = tg->cfs_bandwidth.quota == NO_QUOTA ? 0 : tg->cfs_bandwidth.quota;
 
+		/* As in the kernel, a new limit starts with no debt. */
+		if (quota != g->quota_ns && g->balance_ns < 0)
+			g->balance_ns = 0;
 		if (quota || g->quota_ns) {
 			g->period_ns = tg->cfs_bandwidth.period;
 			g->burst_ns = tg->cfs_bandwidth.burst;

@@ -16,20 +16,33 @@
  */
 #define MAX_THROTTLED_NS (15 * SEC_NS)
 
-/* Cgroups share throttle queues. A walk ends after this many threads that must wait on. */
-#define MAX_REFUSALS 256
+/* A cgroup owes no more than it earns in this time, so that a crowd's debt ends with the crowd. */
+#define MAX_DEBT_NS (30 * SEC_NS)
+
+/*
+ * A walk ends after this many threads that must wait on. Cgroups share throttle queues, so now
+ * and then one goes to the end, or a crowd would hold up another cgroup's threads behind it.
+ */
+#define MAX_REFUSALS 64
+#define FULL_WALK_INTERVAL_NS (50 * MSEC)
 
 /* The release timer stops once no throttle queue has held a thread for this long. */
 #define RELEASE_LINGER_NS SEC_NS
 
 static u64 release_at;
 static u64 release_armed_at;
+static u64 full_walk_at;
 static u64 throttled_at[NR_THROTTLE_QUEUES];
+
+static __always_inline s64 earned_in(const struct group *g, u64 ns)
+{
+	return ns / USEC * (g->quota_ns / USEC) / (g->period_ns / USEC ?: 1) * USEC;
+}
 
 __noinline int refill(struct group *g, u64 now)
 {
-	u64 then, period_us, most;
-	s64 room;
+	s64 old, least, most, new;
+	u64 then;
 
 	if (!g)
 		return 0;
@@ -37,14 +50,12 @@ __noinline int refill(struct group *g, u64 now)
 	if (within(then, now, 100 * USEC) ||
 	    __sync_val_compare_and_swap(&g->refilled_at, then, now) != then)
 		return 0;
-	period_us = g->period_ns / USEC ?: 1;
 	/* With a very short period the bucket must still hold what accrues between two releases. */
-	most = max(g->quota_ns, g->quota_ns * (4 * RELEASE_INTERVAL_NS / USEC) / period_us) +
-	       g->burst_ns;
-	room = most - g->balance_ns;
-	__sync_fetch_and_add(&g->balance_ns,
-			     min(room, min(since(then, now), 60 * SEC_NS) / USEC *
-					       (g->quota_ns / USEC) / period_us * USEC));
+	most = max(g->quota_ns, earned_in(g, 4 * RELEASE_INTERVAL_NS)) + g->burst_ns;
+	least = -earned_in(g, MAX_DEBT_NS);
+	old = READ_ONCE(g->balance_ns);
+	new = max(old, least) + earned_in(g, min(since(then, now), 2 * MAX_DEBT_NS));
+	__sync_fetch_and_add(&g->balance_ns, min(new, most) - old);
 	return 0;
 }
 
@@ -77,15 +88,37 @@ static __always_inline bool is_exempt(struct task_struct *p)
 	return p->flags & PF_EXITING || p->pending.signal.sig[0] & SIGKILL_BIT;
 }
 
+static __always_inline bool is_overdue(const struct task_ctx *t, u64 now)
+{
+	return !t->running_at && since(off_cpu_since(t), now) > MAX_THROTTLED_NS;
+}
+
 static __always_inline bool is_throttled(struct task_struct *p, const struct task_ctx *t, u64 now)
 {
-	return t->sched.limit && !spend_quota(t->sched.limit, 0, now) && !is_exempt(p);
+	return t->sched.limit && !spend_quota(t->sched.limit, 0, now) && !is_exempt(p) &&
+	       !is_overdue(t, now);
 }
 
 static __always_inline void arm_release(u64 now)
 {
 	release_armed_at = now;
 	start_timer(release_timer, 0, now + RELEASE_INTERVAL_NS);
+}
+
+/* Notes which of the buckets above @t is the empty one. */
+__noinline int blame_limit(struct task_ctx *t)
+{
+	if (!t)
+		return 0;
+	t->sched.held_by = t->sched.limit;
+	for_range(level, MAX_CGROUP_DEPTH) {
+		const struct group *g = lookup(groups, t->sched.held_by);
+
+		if (!g || !g->outer_limit || (g->quota_ns && g->balance_ns <= 0))
+			break;
+		t->sched.held_by = g->outer_limit;
+	}
+	return 0;
 }
 
 static __always_inline void throttle(struct task_struct *p, struct task_ctx *t, u64 now)
@@ -97,10 +130,12 @@ static __always_inline void throttle(struct task_struct *p, struct task_ctx *t, 
 	t->sched.paused_at = now;
 	t->queued_at = 0;
 	leave_load(t);
+	blame_limit(t);
 	count(nr_throttles, 1);
 
 	/* Dated back, a launcher is the first to get what accrues. */
-	insert_by_key(p, queue, t->sched.is_boosted && drives_gpu(t) ? now - 100 * MSEC : now);
+	insert_by_key(p, queue,
+		      off_cpu_since(t) - (t->sched.is_boosted && drives_gpu(t) ? 100 * MSEC : 0));
 	stamp(&throttled_at[queue], now, QUEUED_GRAIN_NS);
 	if (!within(release_armed_at, now, 4 * RELEASE_INTERVAL_NS))
 		arm_release(now);
@@ -154,7 +189,7 @@ __noinline int end_throttle(struct task_ctx *t, u64 now)
 		return 0;
 	held = since(t->sched.paused_at, now);
 	count(throttled_ns, held);
-	g = lookup(groups, t->sched.limit);
+	g = lookup(groups, t->sched.held_by);
 	if (g) {
 		__sync_fetch_and_add(&g->nr_throttles, 1);
 		__sync_fetch_and_add(&g->throttled_ns, held);
@@ -163,30 +198,34 @@ __noinline int end_throttle(struct task_ctx *t, u64 now)
 	return 0;
 }
 
-enum release {
-	RELEASE_NOT_YET,
-	RELEASE_FAIRLY,
-	RELEASE_ON_CREDIT
+struct walk {
+	u64 reread;
+	u64 refused;
+	u32 refusals_left;
 };
 
-__noinline int decide_release(const struct task_ctx *t, u64 now)
+__noinline int start_walk(struct walk *walk, bool is_full)
+{
+	if (walk)
+		*walk = (struct walk){ .refusals_left = is_full ? ~0U : MAX_REFUSALS };
+	return 0;
+}
+
+__noinline int may_release(struct walk *walk, const struct task_ctx *t, u64 now)
 {
 	const struct policy *pol = get_policy();
 
-	if (!t || !pol || !pol->cgroup_limits || promise_slice(t->sched.limit, now))
-		return RELEASE_FAIRLY;
-	return within(t->sched.paused_at, now, MAX_THROTTLED_NS) ? RELEASE_NOT_YET :
-								   RELEASE_ON_CREDIT;
-}
-
-struct walk {
-	u64 reread;
-	u32 refusals;
-};
-
-__noinline int count_refusal(struct walk *walk)
-{
-	return !walk || ++walk->refusals >= MAX_REFUSALS;
+	if (!walk || !t || !pol || !pol->cgroup_limits)
+		return true;
+	if (t->sched.limit != walk->refused && promise_slice(t->sched.limit, now))
+		return true;
+	walk->refused = t->sched.limit;
+	if (is_overdue(t, now)) {
+		count(nr_throttle_overrides, 1);
+		return true;
+	}
+	walk->refusals_left--;
+	return false;
 }
 
 struct destination {
@@ -202,7 +241,7 @@ __noinline int release_to(struct destination *to, struct task_ctx *t, u32 cpu, b
 	if (!to || !t)
 		return 0;
 	place(t, cpu, confined, 1);
-	tier = t->sched.is_rescued ? TIER_URGENT : tier_of(t, cpu, confined);
+	tier = tier_of(t, cpu, confined);
 	to->queue = queue_of(llc_of(cpu), tier);
 	to->key = tier == TIER_URGENT ? urgent_key(URGENT_WORK, now) : t->sched.vtime;
 	note_queued(llc_of(cpu), tier, now);
@@ -210,30 +249,25 @@ __noinline int release_to(struct destination *to, struct task_ctx *t, u32 cpu, b
 	return 0;
 }
 
-__noinline int release_queue(u32 queue, u64 now)
+__noinline int release_queue(u32 queue, bool is_full, u64 now)
 {
 	struct destination to = {};
 	struct walk walk = {};
 
-	count_refusal(&walk);
+	start_walk(&walk, is_full);
 	for_queued(p, queue) {
 		struct task_ctx *t = known_task(p);
-		enum release release;
 		s32 cpu;
 
+		if (!walk.refusals_left)
+			break;
 		if (!t)
 			continue;
 		if (t->sched.limit != walk.reread)
 			reread_limits(p);
 		walk.reread = t->sched.limit;
-		release = is_exempt(p) ? RELEASE_FAIRLY : decide_release(t, now);
-		if (release == RELEASE_NOT_YET) {
-			if (count_refusal(&walk))
-				break;
+		if (!is_exempt(p) && !may_release(&walk, t, now))
 			continue;
-		}
-		t->sched.is_rescued = release == RELEASE_ON_CREDIT;
-		count(nr_throttle_overrides, t->sched.is_rescued);
 
 		cpu = scx_bpf_pick_idle_cpu(p->cpus_ptr, 0);
 		if (cpu >= 0)
@@ -249,14 +283,17 @@ __noinline int release_queue(u32 queue, u64 now)
 /* Tasks move between queues only in dispatch(), so whichever CPU gets there first does this. */
 __noinline int release_throttled(u64 now)
 {
+	bool is_full = !within(full_walk_at, now, FULL_WALK_INTERVAL_NS);
 	u64 due = release_at;
 
 	if (!due || __sync_val_compare_and_swap(&release_at, due, 0) != due)
 		return 0;
+	if (is_full)
+		full_walk_at = now;
 	for_range(queue, NR_THROTTLE_QUEUES) {
 		if (within(throttled_at[bounded(queue, NR_THROTTLE_QUEUES)], now,
 			   RELEASE_LINGER_NS))
-			release_queue(queue, now);
+			release_queue(queue, is_full, now);
 	}
 	return 0;
 }

@@ -52,12 +52,22 @@ enum placement {
 	PLACED_VICTIM
 };
 
-/* The virtual times that the job tier and the other tier have been served up to. */
+/*
+ * The virtual times that the job tier and the other tier have been served up to. Jobs have a
+ * time line of their own: what the floor or lending gives the other tier moves the skew between
+ * the two, and leaves the jobs' standing among themselves as it was.
+ */
 struct clocks {
 	u64 job;
 	u64 other;
+	/* The furthest that any job's thread has got. */
+	u64 job_front;
+	/* A job's virtual time plus this is the other tier's. */
+	u64 skew;
 	/* The mean length of a turn in the other tier. */
 	u64 quantum;
+	/* The last launcher to use up its lead had no thread of a job waiting behind it. */
+	bool was_quiet;
 };
 
 struct cpu_ctx {

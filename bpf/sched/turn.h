@@ -75,7 +75,7 @@ static __always_inline int begin_turn(struct task_struct *p, struct task_ctx *t,
 
 	/* Its far-off virtual time must not drag the clocks along. */
 	if (t->sched.is_rescued)
-		t->sched.vtime = clocks_for(cpu, confined)->other;
+		t->sched.vtime = clock_of(t, clocks_for(cpu, confined));
 	place(t, cpu, confined, t->sched.has_woken ? 1 : RUNNABLE_LAG_TURNS);
 	t->sched.has_woken = false;
 	tier = t->sched.is_boosted ? tier_of(t, cpu, confined) : TIER_OTHER;

@@ -87,11 +87,19 @@ static __always_inline bool is_load_stale(const struct task_ctx *t)
 	       s->job_load != s->nice_weight || (s->group && s->group_load != s->wanted_load);
 }
 
+/* A thread that gains or loses its boost starts level with those that it now competes with. */
+static __always_inline void change_time_line(struct task_ctx *t, u32 cpu)
+{
+	const struct clocks *clocks = &llc_ctx(llc_of(cpu))->clocks;
+
+	t->sched.vtime = t->sched.is_boosted ? clocks->job : clocks->other;
+}
+
 __noinline int weigh(struct task_struct *p __trusted, struct task_ctx *t, u64 now)
 {
 	const struct policy *pol = get_policy();
 	struct standing s = {};
-	bool was_counted;
+	bool was_counted, was_boosted;
 
 	if (!t || !pol)
 		return 0;
@@ -101,6 +109,7 @@ __noinline int weigh(struct task_struct *p __trusted, struct task_ctx *t, u64 no
 		find_standing(p, &s);
 
 	was_counted = t->sched.is_counted;
+	was_boosted = t->sched.is_boosted;
 	if (s.group != t->sched.group)
 		leave_load(t);
 	t->sched.group = s.group;
@@ -113,6 +122,8 @@ __noinline int weigh(struct task_struct *p __trusted, struct task_ctx *t, u64 no
 	t->sched.is_boosted = t->verdict.role != ROLE_OTHER && t->verdict.is_active &&
 			      !t->sched.is_idle_class && t->sched.latency != LATENCY_BATCH;
 	set_weight(t, &s);
+	if (t->sched.is_boosted != was_boosted)
+		change_time_line(t, scx_bpf_task_cpu(p));
 
 	if (was_counted) {
 		if (is_load_stale(t))
