@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -27,7 +28,37 @@ func Command(name string, args ...string) *exec.Cmd {
 	if name == "pytorch" || name == "feeders" {
 		argv = []string{"/usr/bin/python3", "-B", filepath.Join(dir, name+".py")}
 	}
-	cmd := exec.Command(argv[0], append(argv[1:], args...)...)
+	return command(append(argv, args...), err)
+}
+
+// Script returns the command for a workload that is spelled out in words, such as
+//
+//	fork=2 [ ready=support pause ] gpu ready=launcher repeat [ burn=500 launch=4000 sync step ]
+//
+// Times are in microseconds.
+//
+//	fork=N [ ], thread=N [ ]   run the block in N children or threads; N defaults to 1
+//	repeat=N [ ]               run the block N times, by default for ever
+//	ready=ROLE                 announce this thread, and wait until all that exist have done so;
+//	                           ROLE defaults to other
+//	gpu, launch=TIME, sync     cuInit, a kernel of that length, a spinning wait for the GPU
+//	allreduce                  a collective of one rank, which its proxy completes
+//	burn=TIME, spin            use CPU time: that much, or for ever
+//	sleep=TIME, pause          sleep: that long, or for ever
+//	io=TIME, futex=TIME        sleep in iowait, or on a futex
+//	await, reap, yield         wait for SIGUSR1, wait for all children, call sched_yield
+//	step                       end a step
+//	kworkers                   wait for a kworker to run on each CPU
+//	name=TEXT, nice=N          set the thread's name, or its nice level
+//	idle, realtime             set its policy to SCHED_IDLE, or SCHED_FIFO
+//	cpus=MASK                  set its affinity
+func Script(words string) *exec.Cmd {
+	dir, err := Build()
+	return command(append([]string{filepath.Join(dir, "script")}, strings.Fields(words)...), err)
+}
+
+func command(argv []string, err error) *exec.Cmd {
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Err = errors.Join(err, cmd.Err)
 	cmd.Env = os.Environ()
 	cmd.Stderr = os.Stderr

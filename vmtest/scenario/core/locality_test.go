@@ -1,0 +1,101 @@
+//go:build all
+
+package core
+
+import (
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"stoker/policy"
+	"stoker/vmtest"
+	"stoker/vmtest/fakenvml"
+	"stoker/vmtest/scenario/internal/stage"
+	"stoker/vmtest/sim"
+)
+
+// whereIs returns a thread's CPU, and whether it is running or ready to.
+func whereIs(t *testing.T, thread sim.Thread) (cpu int, running bool) {
+	t.Helper()
+	system, _ := procfs.NewDefaultFS() // Thread fails if this did.
+	proc, err := system.Thread(thread.PID, thread.TID)
+	if err != nil {
+		t.Fatal(err)
+	}
+	stat, err := proc.Stat()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return int(stat.Processor), stat.State == "R"
+}
+
+// sampled measures the part of the samples for which look reports a hit.
+func sampled(look func(count func(hit bool))) func(time.Duration) float64 {
+	return func(window time.Duration) float64 {
+		var hits, samples float64
+		for end := time.Now().Add(window); time.Now().Before(end); time.Sleep(13 * time.Millisecond) {
+			look(func(hit bool) {
+				if samples++; hit {
+					hits++
+				}
+			})
+		}
+		return hits / samples
+	}
+}
+
+func TestNodes(t *testing.T) {
+	const cpusPerNode = 3
+	stage.Run(t, vmtest.Guest{Sockets: 2, Cores: cpusPerNode, NUMA: true}, func(t *testing.T, s *stage.Stage) {
+		state := fakenvml.GPUs(2)
+		state.Devices[0].CPUs, state.Devices[1].CPUs = 0b000111, 0b111000
+		nvml := s.NVML(t, state)
+		// Each job begins on the wrong node, and its launcher never sleeps.
+		start := func(t *testing.T, node int, helpers string) *sim.Job {
+			wrong := []string{"cpus=0x38 ", "cpus=0x07 "}[node]
+			job := stage.Root.Script(t, wrong+"gpu "+helpers+" ready=launcher cpus=0x3f "+stage.Decode)
+			state.Devices[node].Processes = []fakenvml.Process{{PID: job.PID, Memory: 1 << 30, Utilization: 90}}
+			nvml.Set(state)
+			stage.Await(t, job.PID, "on its GPU", func(task policy.Task) bool { return between(task.GPUID, uint32(node), uint32(node)) })
+			stage.AwaitRoles(t, job)
+			return job
+		}
+		onNode := func(t *testing.T, job *sim.Job, node int) func(time.Duration) float64 {
+			return sampled(func(count func(bool)) {
+				for _, thread := range job.Threads {
+					if cpu, running := whereIs(t, thread); running {
+						count(cpu/cpusPerNode == node)
+					}
+				}
+			})
+		}
+
+		t.Run("WithRoom", func(t *testing.T) {
+			const worker = "fork [ ready=support cpus=0x3f repeat [ burn=3000 sleep=6000 ] ]"
+			for node, job := range []*sim.Job{start(t, 0, worker), start(t, 1, worker)} {
+				stage.Expect(t, "the part of a job's CPU time on its GPU's node", stage.Range{Least: 0.9, Most: 1}, 2*time.Second, onNode(t, job, node))
+			}
+		})
+		t.Run("SpillsOver", func(t *testing.T) {
+			job := start(t, 1, "thread=4 [ ready=support cpus=0x3f spin ]")
+			stage.Expect(t, "CPUs used by five threads", stage.Near(5), 2*time.Second, stage.Ratio(stage.CPU(t, job), stage.Wall))
+			stage.Expect(t, "the part on its GPU's node", stage.Range{Least: 0.5, Most: 0.7}, 2*time.Second, onNode(t, job, 1))
+		})
+	})
+}
+
+func TestLauncherGetsACore(t *testing.T) {
+	stage.Run(t, vmtest.Guest{Cores: 2, Threads: 2}, func(t *testing.T, _ *stage.Stage) {
+		// Three threads start on one core of two. The loops must end up sharing the other.
+		job := stage.Root.Script(t, "cpus=3 gpu ready=launcher cpus=0xf "+stage.Decode)
+		stage.AwaitRoles(t, job)
+		loops := stage.Root.Script(t, "cpus=3 thread [ ready cpus=0xf spin ] ready cpus=0xf spin")
+		stage.Expect(t, "the part of the time with the launcher's sibling free", stage.Range{Least: 0.9, Most: 1}, 2*time.Second, sampled(func(count func(bool)) {
+			launcher, _ := whereIs(t, job.Threads[0])
+			first, _ := whereIs(t, loops.Threads[0])
+			second, _ := whereIs(t, loops.Threads[1])
+			count(first/2 != launcher/2 && second/2 != launcher/2)
+		}))
+	})
+}

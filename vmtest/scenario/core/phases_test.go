@@ -1,0 +1,99 @@
+package core
+
+import (
+	"testing"
+	"time"
+
+	"stoker/policy"
+	"stoker/vmtest"
+	"stoker/vmtest/fakenvml"
+	"stoker/vmtest/scenario/internal/stage"
+	"stoker/vmtest/sim"
+)
+
+func awaitPhase(t *testing.T, tid int, phase policy.Phase) {
+	t.Helper()
+	stage.Await(t, tid, "in phase "+phase.String(), func(task policy.Task) bool { return task.Phase == phase })
+}
+
+func awaitSteps(t *testing.T, job *sim.Job, n int) {
+	t.Helper()
+	goal := job.Count() + n
+	vmtest.Eventually(t, "the job to make steps", func() bool { return job.Count() >= goal })
+}
+
+// withProbes starts a GPU script that waits, before it goes on to the words, until it is a launcher.
+// The probes on a library come a moment after its first mapping.
+func withProbes(t *testing.T, words string) *sim.Job {
+	t.Helper()
+	job := stage.Root.Script(t, "gpu thread [ ready=launcher repeat [ sync sleep=20000 ] ] ready=support await "+words)
+	stage.AwaitRoles(t, job)
+	stage.Cue(t, job.PID)
+	return job
+}
+
+func testPhases(t *testing.T) {
+	// Each script stays in its phase, so that no poll can miss it.
+	for _, c := range []struct {
+		name, words string
+		phase       policy.Phase
+	}{
+		{"InASync", "repeat [ launch=4000000 sync ]", policy.PhaseGPUCompute},
+		{"ShortBurstAfterASync", "repeat [ sync burn=3000 ]", policy.PhaseOptimizerStep},
+		{"InACollective", "repeat [ launch=900000 allreduce sync ]", policy.PhaseNCCLCollective},
+		{"WaitingForIO", "repeat [ sync io=20000 ]", policy.PhaseDataLoading},
+	} {
+		t.Run(c.name, func(t *testing.T) { awaitPhase(t, withProbes(t, c.words).PID, c.phase) })
+	}
+	t.Run("LongBurstAfterASync", func(t *testing.T) {
+		job := withProbes(t, "sync burn=20000 step spin")
+		vmtest.Eventually(t, "the burst to grow", func() bool { return job.Count() > 0 })
+		if task := stage.Tasks(t)[job.PID]; task.Role != policy.RoleLauncher || task.Phase != policy.PhaseUnknown {
+			t.Errorf("want a launcher in no known phase: %s", stage.Describe(task))
+		}
+	})
+	t.Run("WaitingForLoaders", func(t *testing.T) {
+		awaitPhase(t, stage.Root.Start(t, sim.Command("starved")).PID, policy.PhaseDataLoading)
+	})
+}
+
+func testFields(t *testing.T, s *stage.Stage) {
+	// The main thread spends about half of its time in iowait, the other thread none.
+	job := stage.Root.Script(t, `gpu thread [ ready=support repeat [ sleep=10000 ] ] ready=launcher
+		repeat [ burn=3000 launch=100 sync io=20000 futex=17000 step ]`)
+	state := fakenvml.GPUs(4)
+	state.Devices[3].Processes = []fakenvml.Process{{PID: job.PID, Memory: 1 << 30, Utilization: 42}}
+	nvml := s.NVML(t, state)
+
+	first := stage.Await(t, job.PID, "measured as it behaves", func(k policy.Task) bool {
+		return between(k.GPUID, 3, 3) && between(k.GPUUtilization, 42, 42) && between(k.IOWaitFraction, 0.35, 0.65) &&
+			between(k.CPUBurstDurationNs, 3e6, 6e6) && between(k.FutexWaitCount, 1, 1e6) &&
+			k.LastGPUSyncNs != nil && k.NCCLActive != nil && !*k.NCCLActive
+	})
+	awaitPhase(t, job.PID, policy.PhaseDataLoading)
+	stage.Await(t, job.TIDs("support")[0], "without iowait, futex waits or syncs", func(k policy.Task) bool {
+		return between(k.IOWaitFraction, 0, 0) && between(k.FutexWaitCount, 0, 1) && k.LastGPUSyncNs == nil
+	})
+
+	from := sim.Now()
+	awaitSteps(t, job, 3)
+	last := stage.Tasks(t)[job.PID]
+	if !between(last.LastGPUSyncNs, uint64(from), uint64(sim.Now())) {
+		t.Errorf("the last sync is not between %d and now on CLOCK_MONOTONIC: %s", from, stage.Describe(last))
+	}
+	// A step has one of each, and the two readings may fall on either side of one.
+	if syncs := uint32(last.Syncs - first.Syncs); !between(last.FutexWaitCount, *first.FutexWaitCount+syncs-1, *first.FutexWaitCount+syncs+1) {
+		t.Errorf("futex waits did not grow with the syncs:\n%s\n%s", stage.Describe(first), stage.Describe(last))
+	}
+
+	// A busy GPU is not short of data, whatever the iowait.
+	state.Devices[3].Processes[0].Utilization = 95
+	nvml.Set(state)
+	stage.Await(t, job.PID, "computing on a busy GPU", func(k policy.Task) bool {
+		return between(k.GPUUtilization, 95, 95) && k.Phase == policy.PhaseGPUCompute && sim.Now()-time.Duration(*k.LastGPUSyncNs) > time.Millisecond
+	})
+}
+
+func between[T uint8 | uint32 | uint64 | float32](value *T, least, most T) bool {
+	return value != nil && *value >= least && *value <= most
+}

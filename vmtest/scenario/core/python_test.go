@@ -1,0 +1,60 @@
+//go:build all
+
+package core
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"stoker/policy"
+	"stoker/vmtest"
+	"stoker/vmtest/scenario/internal/stage"
+	"stoker/vmtest/sim"
+)
+
+func TestPythonWorkers(t *testing.T) {
+	stage.Run(t, vmtest.Guest{}, func(t *testing.T, s *stage.Stage) {
+		for _, method := range []string{"fork", "spawn", "forkserver"} {
+			for _, mode := range []string{"schedule", "observe"} {
+				t.Run(method+"/"+mode, func(t *testing.T) {
+					s.Configure(t, `mode = "`+mode+`"`)
+					job := stage.Root.Start(t, sim.Command("feeders", "--start-method", method))
+					stage.AwaitRoles(t, job)
+					// The resource tracker and the fork server are descendants too, and feed nobody.
+					loaders := 0
+					for _, task := range stage.Tasks(t) {
+						if task.Role == policy.RoleLoader && task.TID == task.PID {
+							loaders++
+						}
+					}
+					if want := len(job.TIDs("loader")); loaders != want {
+						t.Errorf("%d processes are loaders, want %d", loaders, want)
+					}
+				})
+			}
+		}
+	})
+}
+
+func TestPyTorch(t *testing.T) {
+	stage.Run(t, vmtest.Guest{}, func(t *testing.T, s *stage.Stage) {
+		job := stage.Root.Start(t, sim.Command("pytorch", "--ranks", "2", "--workers", "2"))
+		if ranks, workers := len(job.TIDs("launcher")), len(job.TIDs("loader")); ranks != 2 || workers < 2 {
+			t.Fatalf("the script announced %d ranks and %d workers", ranks, workers)
+		}
+		stage.AwaitRoles(t, job)
+
+		stage.Root.Script(t, "fork=5 [ ready spin ] ready spin")
+		stage.Expect(t, "steps under stoker over steps under the kernel's scheduler", stage.Range{Least: 1.1, Most: math.Inf(1)}, 4*time.Second,
+			func(window time.Duration) float64 {
+				s.Configure(t, `mode = "observe"`)
+				without := job.Measure(window).Rate
+				s.Configure(t, `mode = "schedule"`)
+				with := job.Measure(window).Rate
+				t.Logf("steps a second on the simulated GPU: %.2f under stoker, %.2f under the kernel's scheduler", with, without)
+				return with / without
+			})
+		stage.AwaitRoles(t, job)
+	})
+}

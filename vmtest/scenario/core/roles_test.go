@@ -1,0 +1,91 @@
+package core
+
+import (
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"stoker/policy"
+	"stoker/vmtest/scenario/internal/stage"
+	"stoker/vmtest/sim"
+)
+
+func hasRole(role policy.Role) func(policy.Task) bool {
+	return func(task policy.Task) bool { return task.Role == role }
+}
+
+func testRoles(t *testing.T) {
+	// With no symbol and no name to go by, only its behaviour shows a proxy.
+	stripped := sim.Command("allreduce")
+	stripped.Env = append(stripped.Env, "LD_LIBRARY_PATH="+filepath.Join(filepath.Dir(stripped.Path), "stripped"))
+	for _, c := range []struct {
+		name string
+		cmd  *exec.Cmd
+	}{
+		{"ForkedLoaders", sim.Command("train")},
+		{"UnnamedProxy", sim.Command("allreduce")},
+		{"StrippedProxy", stripped},
+		{"EngineCore", sim.Command("serving")},
+		{"LockHolder", sim.Command("lock")},
+		{"NamesInAJob", sim.Script("thread [ name=pt_data_pin ready=loader pause ] gpu ready=launcher " + stage.Decode)},
+	} {
+		t.Run(c.name, func(t *testing.T) { stage.AwaitRoles(t, stage.Root.Start(t, c.cmd)) })
+	}
+}
+
+func testJobMembers(t *testing.T) {
+	// The first process stands for a login shell. Its other children are no part of the job,
+	// whatever they are called. The launcher's own child is, but the fork cleared its role.
+	shell := stage.Root.Script(t, `
+		fork [ name=pt_data_worker ready repeat [ burn=200 sleep=5000 ] ]
+		fork [ ready repeat [ yield burn=200 sleep=5000 ] ]
+		fork [ gpu ready=launcher repeat=50 [ launch=1000 sync ] await
+			fork [ name=forked repeat [ burn=200 sleep=5000 ] ] `+stage.Decode+` ]
+		ready reap`)
+	stage.AwaitRoles(t, shell)
+	launcher := shell.TIDs("launcher")[0]
+	stage.Cue(t, launcher)
+	awaitSteps(t, shell, 50)
+
+	stage.AwaitRoles(t, shell)
+	var child policy.Task
+	for _, task := range stage.Tasks(t) {
+		if task.Comm == "forked" {
+			child = task
+		}
+	}
+	if int(child.Job) != launcher || child.Role != policy.RoleSupport {
+		t.Errorf("the launcher's child is not a support thread of its job: %s", stage.Describe(child))
+	}
+}
+
+func testRoleDecay(t *testing.T, s *stage.Stage) {
+	s.Configure(t, `role_decay = "500ms"`)
+	job := stage.Root.Script(t, `gpu thread [ ready=support pause ] ready=launcher
+		repeat [ repeat=100 [ launch=4000 sync ] await ]`)
+	stage.AwaitRoles(t, job)
+	for _, thread := range job.Threads {
+		stage.Await(t, thread.TID, "out of the job", hasRole(policy.RoleOther))
+	}
+	stage.Cue(t, job.PID)
+	stage.AwaitRoles(t, job)
+}
+
+func testLaunchesAreSampled(t *testing.T) {
+	const launchesPerStep = 1000
+	job := stage.Root.Script(t, "gpu ready=launcher repeat [ repeat=1000 [ launch=0 ] step sleep=1000 ]")
+	stage.AwaitRoles(t, job)
+	stage.Expect(t, "the part of launches that is probed", stage.Range{Least: 1e-9, Most: 0.05}, time.Second, func(window time.Duration) float64 {
+		var steps int
+		hits := stage.Growth(t, func() {
+			steps = -job.Count()
+			time.Sleep(window)
+			steps += job.Count()
+		}, "stoker_probe_hits_total", "probe", "launch")
+		return hits / float64(steps*launchesPerStep)
+	})
+	if task := stage.Tasks(t)[job.PID]; task.Role != policy.RoleLauncher {
+		t.Errorf("a thread that only launches lost its role between samples: %s", stage.Describe(task))
+	}
+}

@@ -1,0 +1,60 @@
+package fairness
+
+import (
+	"testing"
+	"time"
+
+	"stoker/vmtest"
+	"stoker/vmtest/scenario/internal/stage"
+)
+
+// after measures from a second after a change, by when it has to apply.
+func after(change func(), measure func(time.Duration) float64) func(time.Duration) float64 {
+	return func(window time.Duration) float64 {
+		change()
+		time.Sleep(time.Second)
+		return measure(window)
+	}
+}
+
+func testQuota(t *testing.T, _ *stage.Stage) {
+	// The limit is on the parent, and a looser one inside does not lift it.
+	limit := func(quota string) func() { return func() { cgroup(t, "limited", "cpu.max", quota+" 100000") } }
+	loops := cgroup(t, "limited/inner", "cpu.max", "150000 100000").Spinners(t, 4, "")
+	stage.Expect(t, "CPUs a second after a limit of 0.3", stage.Near(0.3), window, after(limit("30000"), cpus(t, loops)))
+
+	metrics := vmtest.Metrics(t)
+	for _, value := range []float64{
+		metrics.Value("stoker_throttles_total"),
+		metrics.Value("stoker_throttled_seconds_total"),
+		metrics.Value("stoker_cgroup_throttles_total", "cgroup", "/limited"),
+		metrics.Value("stoker_cgroup_throttled_seconds_total", "cgroup", "/limited"),
+	} {
+		if value == 0 {
+			t.Error("a throttling counter is still 0")
+		}
+	}
+	stage.Expect(t, "CPUs a second after it is lifted", stage.Near(1.5), window, after(limit("max"), cpus(t, loops)))
+}
+
+func testQuotaOfAGPUJob(t *testing.T, _ *stage.Stage) {
+	job := cgroup(t, "limited", "cpu.max", "30000 100000").Script(t, "gpu ready=launcher repeat [ burn=3000 launch=2000 sync step ]")
+	stage.AwaitRoles(t, job)
+	stage.Expect(t, "CPUs alone", stage.Near(0.3), window, cpus(t, job))
+	stage.Root.Spinners(t, 4, "")
+	stage.Expect(t, "CPUs beside busy loops", stage.Near(0.3), window, cpus(t, job))
+}
+
+// The kernel's watchdog needs over 30 s to show; TestCrowdOutlastsTheWatchdog waits for it.
+func testCrowdUnderATinyQuota(t *testing.T, _ *stage.Stage) {
+	loops := cgroup(t, "crowd").Spinners(t, 100, "")
+	stage.Expect(t, "CPUs", stage.Range{Most: 0.03}, window, after(func() { cgroup(t, "crowd", "cpu.max", "1000 100000") }, cpus(t, loops)))
+	used := stage.CPU(t, loops)
+	before := used()
+	vmtest.Eventually(t, "them to run again", func() bool { return used() > before })
+	began := time.Now()
+	loops.Stop()
+	if took := time.Since(began); took > 10*time.Second {
+		t.Errorf("killing them took %v: dying threads wait for quota", took)
+	}
+}

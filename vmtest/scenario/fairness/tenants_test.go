@@ -1,0 +1,61 @@
+package fairness
+
+import (
+	"testing"
+
+	"stoker/policy"
+	"stoker/vmtest/fakenvml"
+	"stoker/vmtest/scenario/internal/stage"
+	"stoker/vmtest/sim"
+)
+
+func testClasses(t *testing.T, s *stage.Stage) {
+	s.Configure(t, `
+[[rules]]
+cgroup = "/batch"
+class = "background"
+[[rules]]
+unit = "shell@*.service"
+class = "interactive"
+[[rules]]
+user = "4242"
+class = "training"
+[[rules]]
+user = "4343"
+class = "opt-out"
+`)
+	inClass := func(job *sim.Job, class policy.Class) *sim.Job {
+		stage.Await(t, job.PID, "in class "+class.String(), func(task policy.Task) bool { return task.Class == class })
+		return job
+	}
+	// Every contender weighs as one cgroup, or one thread, of the top level.
+	plain := cgroup(t, "plain").Spinners(t, 2, "")
+	batch := inClass(cgroup(t, "batch/nested").Spinners(t, 2, ""), policy.ClassBackground)
+	shell := inClass(cgroup(t, "system.slice/shell@1.service").Spinners(t, 2, ""), policy.ClassInteractive)
+	user := inClass(stage.Place{User: 4242}.Spinners(t, 1, ""), policy.ClassTraining)
+	optedOut := inClass(stage.Place{User: 4343}.Script(t, "gpu ready "+stage.Hog), policy.ClassOptOut)
+
+	stage.Expect(t, "interactive, by unit, over default", stage.Near(2), window, ratio(t, shell, plain))
+	stage.Expect(t, "training, by user, over default", stage.Near(0.5), window, ratio(t, user, plain))
+	stage.Expect(t, "background, by cgroup, over default", stage.Range{Least: 0.07, Most: 0.13}, window, ratio(t, batch, plain))
+	stage.Expect(t, "a GPU job that opts out over default", stage.Near(1), window, ratio(t, optedOut, plain))
+	stage.AwaitRoles(t, optedOut)
+}
+
+func testSharesByGPUs(t *testing.T, s *stage.Stage) {
+	large := hog(t, cgroup(t, "large"), 2, "")
+	large.Pause() // or the rest of the set-up is slow
+	small := hog(t, cgroup(t, "small"), 2, "")
+	small.Pause()
+	state := fakenvml.GPUs(4)
+	for gpu, pid := range []int{large.PID, large.PID, large.PID, small.PID} {
+		state.Devices[gpu].Processes = []fakenvml.Process{{PID: pid, Memory: 1 << 30, Utilization: 50}}
+	}
+	s.NVML(t, state)
+	stage.Await(t, small.PID, "confirmed", func(task policy.Task) bool { return task.GPUID != nil })
+	large.Resume()
+	small.Resume()
+	stage.Expect(t, "a job of three GPUs over a job of one", stage.Near(3), 2*window, ratio(t, large, small))
+	large.Stop()
+	small.Stop()
+}

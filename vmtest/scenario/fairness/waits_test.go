@@ -1,0 +1,63 @@
+package fairness
+
+import (
+	"testing"
+	"time"
+
+	"stoker/vmtest"
+	"stoker/vmtest/scenario/internal/stage"
+	"stoker/vmtest/sim"
+)
+
+// longestWait measures, in seconds, the longest that any of a job's processes goes without CPU time.
+func longestWait(t *testing.T, job *sim.Job) func(time.Duration) float64 {
+	return func(window time.Duration) float64 {
+		type reading struct{ used, at time.Duration }
+		last := map[int]reading{}
+		var longest time.Duration
+		for end := sim.Now() + window; sim.Now() < end; time.Sleep(10 * time.Millisecond) {
+			for _, pid := range job.PIDs() {
+				now := reading{vmtest.CPUTime(t, pid), sim.Now()}
+				if before, seen := last[pid]; seen && before.used == now.used {
+					longest = max(longest, now.at-before.at)
+				} else {
+					last[pid] = now
+				}
+			}
+		}
+		return longest.Seconds()
+	}
+}
+
+func testKworkerWait(t *testing.T, _ *stage.Stage) {
+	// It is a real-time thread, so that all of its wait is the kworkers'.
+	probe := stage.Root.Script(t, "realtime step ready repeat [ sleep=10000 kworkers step ]")
+	job := hog(t, stage.Root, 4, "nice=-20")
+	seen := probe.Count()
+	stage.Expect(t, "the longest wait for every CPU's kworker, in seconds", stage.Range{Most: 0.1}, window, func(window time.Duration) float64 {
+		time.Sleep(window)
+		steps := probe.Steps()
+		var longest time.Duration
+		for _, step := range steps[seen:] {
+			longest = max(longest, step.End-step.Start)
+		}
+		longest = max(longest, sim.Now()-steps[len(steps)-1].End)
+		seen = len(steps)
+		return (longest - 10*time.Millisecond).Seconds()
+	})
+	job.Pause()
+	stage.AwaitRoles(t, job)
+}
+
+func testNice19Wait(t *testing.T, _ *stage.Stage) {
+	sleepers := stage.Root.Script(t, "thread=30 [ ready repeat [ burn=300 sleep=1000 ] ] ready pause")
+	meek := stage.Root.Spinners(t, 1, "nice=19")
+	stage.Expect(t, "the sleepers' CPUs", stage.Range{Least: 1.5, Most: 2.1}, window/2, cpus(t, sleepers))
+	stage.Expect(t, "the longest wait, in seconds", stage.Range{Most: 2.5}, 3*window, longestWait(t, meek))
+}
+
+func testPinnedWait(t *testing.T, _ *stage.Stage) {
+	stage.Root.Spinners(t, 2, "")
+	pinned := stage.Root.Script(t, "cpus=2 fork=39 [ ready spin ] ready spin")
+	stage.Expect(t, "the longest wait, in seconds", stage.Range{Most: 0.75}, 3*window/2, longestWait(t, pinned))
+}

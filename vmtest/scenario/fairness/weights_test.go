@@ -1,0 +1,59 @@
+package fairness
+
+import (
+	"math"
+	"testing"
+
+	"stoker/vmtest/scenario/internal/stage"
+)
+
+func testWeights(t *testing.T, _ *stage.Stage) {
+	cgroup(t, "a", "cpu.weight", "300")
+	cgroup(t, "b", "cpu.weight", "100")
+	// The lighter a cgroup, the more threads it has.
+	ax := cgroup(t, "a/x", "cpu.weight", "300").Spinners(t, 2, "")
+	ay := cgroup(t, "a/y", "cpu.weight", "100").Spinners(t, 5, "")
+	b := cgroup(t, "b/z", "cpu.weight", "10000").Spinners(t, 12, "")
+	outer := stage.Ratio(stage.CPU(t, ax, ay), stage.CPU(t, b))
+	stage.Expect(t, "a over b", stage.Near(3), window, after(func() {}, outer))
+	stage.Expect(t, "a/x over a/y", stage.Near(3), window, ratio(t, ax, ay))
+
+	stage.Expect(t, "a over b, a second after b weighs 900", stage.Near(1.0/3), window, after(func() { cgroup(t, "b", "cpu.weight", "900") }, outer))
+}
+
+func testIdleIsNeverBoosted(t *testing.T, _ *stage.Stage) {
+	byPolicy := hog(t, stage.Root, 1, "idle")
+	byCgroup := hog(t, cgroup(t, "idle", "cpu.idle", "1"), 1, "")
+	loops := stage.Root.Spinners(t, 2, "")
+	// Each has 3/1024 of a loop's weight. A boost would make that a third.
+	stage.Expect(t, "CPUs of both idle launchers", stage.Range{Most: 0.1}, window, cpus(t, byPolicy, byCgroup))
+	loops.Stop()
+	stage.AwaitRoles(t, byPolicy, byCgroup)
+	stage.Expect(t, "their CPUs with no rival", stage.Range{Least: 1.7, Most: 2.1}, window/2, cpus(t, byPolicy, byCgroup))
+}
+
+func testBoostAndStrict(t *testing.T, s *stage.Stage) {
+	contest := func(t *testing.T, parent string, want stage.Range) {
+		pod := cgroup(t, parent+"/gpu")
+		mates, loops := pod.Spinners(t, 2, ""), cgroup(t, parent+"/plain").Spinners(t, 4, "")
+		job := hog(t, pod, 2, "")
+		stage.Expect(t, "the job's cgroup over the other", want, window, after(func() {}, stage.Ratio(stage.CPU(t, job, mates), stage.CPU(t, loops))))
+		stage.Expect(t, "the job over its own cgroup's loops", stage.Range{Least: 5, Most: math.Inf(1)}, window/2, ratio(t, job, mates))
+	}
+	boosted := stage.Range{Least: 5, Most: math.Inf(1)}
+	t.Run("BoostByDefault", func(t *testing.T) { contest(t, "machine", boosted) })
+	t.Run("StrictAmongPods", func(t *testing.T) { contest(t, "kubepods.slice", stage.Near(1)) })
+	t.Run("Strict", func(t *testing.T) {
+		s.Configure(t, `fairness = "strict"`)
+		contest(t, "machine", stage.Near(1))
+	})
+}
+
+func testThreadsEarnNoBoost(t *testing.T, _ *stage.Stage) {
+	few := hog(t, stage.Root, 2, "")
+	few.Pause() // or the next start is slow
+	many := hog(t, stage.Root, 8, "")
+	few.Resume()
+	// A boost for each thread would make it 4. Each still brings its own unboosted weight: 107 to 101.
+	stage.Expect(t, "eight launchers over two", stage.Range{Least: 0.9, Most: 1.35}, 2*window, ratio(t, many, few))
+}
