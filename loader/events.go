@@ -50,8 +50,11 @@ func (e *Engine) relayEvents() {
 		if _, err := binary.Decode(record.RawSample, binary.NativeEndian, &raw); err != nil {
 			continue
 		}
-		if senseEventKind(raw.Kind) == senseEventKindEVENT_LAUNCHES_SAMPLED {
+		if kind := senseEventKind(raw.Kind); kind == senseEventKindEVENT_LAUNCHES_SAMPLED {
 			e.windows.close(raw.Id)
+			continue
+		} else if kind == senseEventKindEVENT_LAUNCHES_WANTED {
+			e.windows.want()
 			continue
 		}
 		// The last place in the channel is kept for the news that it overflowed. The kernel's

@@ -47,16 +47,18 @@ func TestSampler(t *testing.T) {
 		}
 		expect(time.Hour, 1, "an idle library keeps its probes")
 		all.close(1)
+		all.want()
 		expect(launchRest-1, 0, "a full window is followed by a rest")
-		expect(1, 2, "and then by another")
+		expect(1, 2, "and then by the window that was asked for")
 		all.close(1)
 		expect(0, 2, "late news of the old window leaves the new one open")
 
 		probes.refuses.Store(true)
 		all.close(2)
-		expect(launchRest, 0, "the kernel refuses")
+		expect(longestRest, 0, "the kernel refuses")
 		probes.refuses.Store(false)
-		expect(launchRest, 4, "a refusal is not the end")
+		expect(longestRest-1, 0, "nobody asks")
+		expect(1, 4, "a refusal is not the end, nor is silence")
 
 		if err := s.Close(); err != nil {
 			t.Fatal(err)

@@ -46,6 +46,7 @@ const (
 	senseEventKindEVENT_CGROUP_CREATED   senseEventKind = 2
 	senseEventKindEVENT_SCHEDULER_EXITED senseEventKind = 3
 	senseEventKindEVENT_LAUNCHES_SAMPLED senseEventKind = 4
+	senseEventKindEVENT_LAUNCHES_WANTED  senseEventKind = 5
 )
 
 type senseGroup struct {
@@ -163,7 +164,7 @@ type senseStats struct {
 type senseSyncHistory struct {
 	_           structs.HostLayout
 	DurationsUs [128]uint32
-	Lates       uint32
+	Lates       uint64
 	Nr          uint32
 	Period      uint32
 	ForecastUs  uint32
@@ -265,6 +266,10 @@ type senseTaskCtx struct {
 	LaunchWindow    uint32
 	WindowLaunches  uint32
 	_               [4]byte
+	AskedAt         uint64
+	AskedCpuNs      uint64
+	AskBackoff      uint8
+	_               [7]byte
 	LaunchedAt      uint64
 	WaitedAt        uint64
 	NcclAt          uint64
@@ -305,7 +310,8 @@ type senseTaskCtx struct {
 		_     [4]byte
 	}
 	ChildJob uint32
-	_        [4]byte
+	MapsCuda bool
+	_        [3]byte
 }
 
 type senseTaskReport struct {

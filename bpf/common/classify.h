@@ -4,11 +4,13 @@
 
 #include "phase.h"
 #include "relations.h"
+#include "sampling.h"
 
 /* A worker under a forkserver is a grandchild; a wrapper script adds a level or two. */
 #define MAX_GENERATIONS 4
 
-/* Launch probes rest for most of each second, so their evidence is that much older. */
+/* Launch probes may be resting when a thread asks for them, so their evidence is that much older.
+ */
 #define LAUNCH_REST_NS SEC_NS
 /* A sample can miss a thread that only launches, so its role lasts this many decays. */
 #define LAUNCH_ONLY_DECAYS 12
@@ -211,4 +213,6 @@ static __always_inline void classify(struct task_struct *p, struct task_ctx *t, 
 	t->judged_at = now;
 	t->judged_cpu_ns = t->cpu_ns;
 	update_phase(t, now);
+	if (could_launch(p, t))
+		ask_for_window(t, now);
 }

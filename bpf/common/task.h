@@ -141,6 +141,9 @@ struct task_ctx {
 
 	u32 launch_window;
 	u32 window_launches;
+	u64 asked_at;
+	u64 asked_cpu_ns;
+	u8 ask_backoff;
 	u64 launched_at;
 	u64 waited_at;
 	u64 nccl_at;
@@ -158,6 +161,7 @@ struct task_ctx {
 	struct evidence feeds;
 	struct evidence serves;
 	u32 child_job;
+	bool maps_cuda;
 };
 
 #define EVIDENCE_GAP_NS (2 * SEC_NS)

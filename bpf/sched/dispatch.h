@@ -26,6 +26,9 @@ enum claim {
 struct choice {
 	u64 now;
 	u64 vtime;
+	/* How far plain work may run ahead of what is queued: busy threads then switch half as
+	 * often. */
+	u64 lead;
 	u32 cpu;
 	u32 claim;
 	bool has_waiter;
@@ -108,7 +111,7 @@ __noinline int take_other(struct choice *ch)
 		c->next_slice_ns = PASSING_SLICE_NS;
 	if (ch->claim == CLAIM_OTHER) {
 		c->is_backlogged = peek(queue_here(ch, TIER_OTHER), ch->cpu, &head);
-		if (!c->is_backlogged || !before(head.key, ch->vtime)) {
+		if (!c->is_backlogged || !before(head.key + ch->lead, ch->vtime)) {
 			c->is_backlogged |= ch->has_job_over_share;
 			return false;
 		}

@@ -25,7 +25,7 @@
 struct sync_history {
 	u32 durations_us[HISTORY];
 	/* A bit for each sync, the latest lowest: whether its thread came back late. */
-	u32 lates;
+	u64 lates;
 	u32 nr;
 	u32 period;
 	u32 forecast_us;
@@ -89,6 +89,18 @@ static __always_inline u64 return_at_once(const struct sync_state *sync)
 	return RETURN_AT_ONCE_NS + sync->return_latency_ns;
 }
 
+/* Half of the forecast, and then none. Where lengths vary anyway, one late return is no news. */
+static __always_inline u32 after_lateness(const struct sync_history *h, u32 period)
+{
+	u32 streak = 1;
+
+	while (streak < 3 && h->lates >> ((streak + 1) * period - 1) & 1)
+		streak++;
+	if (h->durations_us[(h->nr - (streak + 1) * period) % HISTORY] > h->forecast_us * 5 / 4)
+		streak--;
+	return streak < 2 ? h->forecast_us >> streak : 0;
+}
+
 static __always_inline void forecast_sync(struct sync_history *h, struct sync_state *sync)
 {
 	u32 period = h->period ?: 1;
@@ -97,7 +109,7 @@ static __always_inline void forecast_sync(struct sync_history *h, struct sync_st
 	h->forecast_us = shortest_us(h, h->nr, period);
 	/* Only a thread that is back in time learns by how much its sync has shrunk. */
 	if (h->lates >> (period - 1) & 1)
-		h->forecast_us = h->lates >> (2 * period - 1) & 1 ? 0 : h->forecast_us / 2;
+		h->forecast_us = after_lateness(h, period);
 	least = h->forecast_us * USEC;
 	margin = sync->return_latency_ns * 3 / 2 + return_at_once(sync) + least / 64;
 	sync->may_lend = !h->resting;
@@ -140,7 +152,7 @@ static __always_inline u64 believed_duration(struct sync_history *h, const struc
 		return max(forecast, since(sync->entered_at, sync->paused_at));
 
 	count(nr_late_lends, 1);
-	return forecast * 15 / 16;
+	return forecast;
 }
 
 __noinline int learn_sync(struct sync_history *h, const struct sync_state *sync, u64 now)

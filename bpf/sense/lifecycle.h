@@ -49,7 +49,7 @@ int BPF_PROG(on_exec, struct task_struct *p, int old_tid)
 		forget_process(p->tgid);
 	if (t) {
 		t->launched_at = t->waited_at = t->judged_at = 0;
-		t->sync.is_inside = t->is_proxy = false;
+		t->sync.is_inside = t->is_proxy = t->maps_cuda = false;
 	}
 	return 0;
 }
@@ -58,13 +58,19 @@ int BPF_PROG(on_exec, struct task_struct *p, int old_tid)
 SEC("fentry/uprobe_mmap")
 int BPF_PROG(on_mmap, struct vm_area_struct *vma)
 {
+	struct task_struct *p = bpf_get_current_task_btf();
+	struct task_ctx *process;
 	char name[12] = {};
+	bool is_cuda;
 
 	if (!(vma->vm_flags & VM_EXEC) || !vma->vm_file)
 		return 0;
 	bpf_probe_read_kernel_str(name, sizeof(name), vma->vm_file->f_path.dentry->d_name.name);
-	if (starts_with(name, "libcuda.so") || starts_with(name, "libnccl.so"))
-		send_event(EVENT_LIBRARY_MAPPED, bpf_get_current_pid_tgid() >> 32);
+	is_cuda = starts_with(name, "libcuda.so");
+	if (is_cuda || starts_with(name, "libnccl.so"))
+		send_event(EVENT_LIBRARY_MAPPED, p->tgid);
+	if (is_cuda && (process = task_ctx(p->group_leader)))
+		process->maps_cuda = true;
 	return 0;
 }
 

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Launch probes are too dear to leave on. They go on for a window when a thread asks: one that
+ * could be launching, uses the CPU as a launcher would, and is not known by its syncs.
+ */
+#pragma once
+
+#include "maps.h"
+
+/* A thread that windows never show launching asks half as often each time, down to once a minute.
+ */
+#define ASK_INTERVAL_NS (500 * MSEC)
+#define MAX_ASK_BACKOFF 7
+
+/* It asks only after using this part of a CPU. */
+#define BUSY_DIVISOR 64
+
+__noinline int ask_for_window(struct task_ctx *t, u64 now)
+{
+	const struct policy *pol = get_policy();
+	u64 interval;
+
+	if (!t || !pol || t->verdict.role == ROLE_COLLECTIVE || t->sync.is_inside ||
+	    within(t->waited_at, now, pol->role_decay_ns / 2))
+		return 0;
+	if (within(t->launched_at, now, pol->role_decay_ns / 2)) {
+		t->ask_backoff = 0;
+		return 0;
+	}
+	interval = ASK_INTERVAL_NS << t->ask_backoff;
+	if (within(t->asked_at, now, interval) ||
+	    since(t->asked_cpu_ns, t->cpu_ns) < ASK_INTERVAL_NS / BUSY_DIVISOR << t->ask_backoff)
+		return 0;
+	t->asked_at = now;
+	t->asked_cpu_ns = t->cpu_ns;
+	t->ask_backoff = min(t->ask_backoff + 1, MAX_ASK_BACKOFF);
+	send_event(EVENT_LAUNCHES_WANTED, 0);
+	return 0;
+}
+
+static __always_inline bool could_launch(struct task_struct *p, const struct task_ctx *t)
+{
+	const struct task_ctx *process;
+
+	if (t->verdict.kin == KIN_SELF)
+		return true;
+	process = known_task(p->group_leader);
+	return process && process->maps_cuda;
+}
