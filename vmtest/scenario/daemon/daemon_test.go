@@ -101,19 +101,15 @@ func testUsers(t *testing.T, system string) {
 }
 
 func testReload(t *testing.T, daemon *vmtest.Process) {
-	sleeper := vmtest.Command{Argv: []string{"sleep", "infinity"}, User: bob}.Start(t)
+	vmtest.Command{Argv: []string{"sleep", "infinity"}, User: bob}.Start(t)
 	reload(t, fmt.Sprintf("max_boost = 42\n[[rules]]\nuser = %d\nclass = \"background\"\n", bob))
 	expectInForce := func() {
 		t.Helper()
 		if boost := pinnedPolicy(t)["max_boost"]; boost != 42.0 {
 			t.Errorf("max_boost is %v in the policy map, want 42", boost)
 		}
-		type classed struct {
-			TID   int
-			Class string
-		}
-		if !slices.Contains(decode[[]classed](t, vmtest.Stoker(t, "tasks", "--all", "--json")), classed{sleeper.Pid, "background"}) {
-			t.Error("the rule does not apply")
+		if names := namesInClass(t, "background"); !slices.Equal(names, []string{"sleep"}) {
+			t.Errorf("the rule applies to %q", names)
 		}
 	}
 	expectInForce()

@@ -132,6 +132,16 @@ func taskOf(t *testing.T, tid int) vmtest.Task {
 	return task
 }
 
+func namesInClass(t *testing.T, class string) (names []string) {
+	t.Helper()
+	for _, task := range decode[[]struct{ Comm, Class string }](t, vmtest.Stoker(t, "tasks", "--all", "--json")) {
+		if task.Class == class {
+			names = append(names, task.Comm)
+		}
+	}
+	return names
+}
+
 func awaitRole(t *testing.T, tid int, role string) {
 	t.Helper()
 	vmtest.Eventually(t, fmt.Sprintf("thread %d to be %s", tid, role), func() bool { return taskOf(t, tid).Role == role })

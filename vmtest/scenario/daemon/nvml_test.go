@@ -58,7 +58,7 @@ func TestNVML(t *testing.T) {
 			awaitRole(t, job.PID, "other")
 		})
 		for fault, cause := range map[fakenvml.Fault]string{
-			fakenvml.Hang: "did not answer", fakenvml.Crash: "died", fakenvml.Unloaded: "river", fakenvml.Miscount: "cannot be right",
+			fakenvml.Hang: "did not answer", fakenvml.Crash: "died", fakenvml.Unloaded: "not loaded", fakenvml.Miscount: "cannot be right",
 		} {
 			step(string(fault), func(t *testing.T) {
 				nvml.Set(fakenvml.State{Fault: fault})

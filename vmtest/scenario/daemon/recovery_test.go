@@ -119,8 +119,10 @@ func TestFullMaps(t *testing.T) {
 		})
 		t.Run("jobs", func(t *testing.T) {
 			empty := fill(t, "jobs")
-			job := runJob(t, system, alice)
-			vmtest.Eventually(t, "the overflow to be counted", func() bool { return vmtest.Metrics(t).Value("stoker_table_overflows_total") > 0 })
+			overflows := func() float64 { return vmtest.Metrics(t).Value("stoker_table_overflows_total") }
+			before, job := overflows(), runJob(t, system, alice)
+			t.Logf("BEFORE %v", before)
+			vmtest.Eventually(t, "the job's calls to be counted", func() bool { return overflows() > before+200 })
 			awaitRole(t, job.PID, "other")
 			awaitSteps(t, job)
 			empty()

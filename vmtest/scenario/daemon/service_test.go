@@ -40,6 +40,7 @@ func TestService(t *testing.T) {
 		t.Run("reload", testUnitReload)
 		t.Run("NVML", func(t *testing.T) { testUnitNVML(t, job.PID) })
 		t.Run("throttled cgroup", testUnitNamesCgroups)
+		t.Run("rule for a unit", testUnitRule)
 		t.Run("Prometheus", testPrometheus)
 		t.Run("watchdog", func(t *testing.T) {
 			if limit := unitProperty(t, "WatchdogUSec"); limit != "1min" {
@@ -155,6 +156,12 @@ func testUnitNamesCgroups(t *testing.T) {
 		_, found := vmtest.Metrics(t).Lookup("stoker_cgroup_throttles_total", "cgroup", "/system.slice/limited.service")
 		return found
 	})
+}
+
+func testUnitRule(t *testing.T) {
+	reload(t, vmtest.ReadFile(t, configPath)+"\n[[rules]]\nunit = \"serve@*\"\nclass = \"inference\"\n")
+	vmtest.Output(t, "systemd-run", "--unit=serve@later", "sleep", "infinity")
+	vmtest.Eventually(t, "the new unit's class", func() bool { return slices.Equal(namesInClass(t, "inference"), []string{"sleep"}) })
 }
 
 func testPrometheus(t *testing.T) {
