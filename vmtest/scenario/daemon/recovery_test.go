@@ -121,7 +121,6 @@ func TestFullMaps(t *testing.T) {
 			empty := fill(t, "jobs")
 			overflows := func() float64 { return vmtest.Metrics(t).Value("stoker_table_overflows_total") }
 			before, job := overflows(), runJob(t, system, alice)
-			t.Logf("BEFORE %v", before)
 			vmtest.Eventually(t, "the job's calls to be counted", func() bool { return overflows() > before+200 })
 			awaitRole(t, job.PID, "other")
 			awaitSteps(t, job)

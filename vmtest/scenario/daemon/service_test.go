@@ -61,10 +61,16 @@ func TestService(t *testing.T) {
 				t.Errorf("the pins are still the killed daemon's: %v", stale)
 			}
 		})
+		t.Run("observe", func(t *testing.T) {
+			vmtest.Stoker(t, "mode", "observe")
+			awaitScheduler(t, "")
+			expectAll(t, vmtest.ReadFile(t, "/var/lib/stoker/mode.json"), "observe")
+			awaitRole(t, runJob(t, system, bob).PID, "launcher")
+		})
 		t.Run("stop", func(t *testing.T) {
 			vmtest.Output(t, "systemctl", "stop", "stoker")
-			if result := unitProperty(t, "Result"); result != "success" || vmtest.Scheduler(t) != "" {
-				t.Errorf("the result is %s, and the scheduler %q", result, vmtest.Scheduler(t))
+			if result := unitProperty(t, "Result"); result != "success" {
+				t.Errorf("the result is %s", result)
 			}
 			awaitSteps(t, job)
 		})
