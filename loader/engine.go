@@ -20,12 +20,12 @@ import (
 type Engine struct {
 	sense senseObjects
 	// shared holds the same maps as sense, by name, for the scheduler to use.
-	shared    map[string]*ebpf.Map
-	lifecycle closers
-	report    *link.Iter
-	ring      *ringbuf.Reader
-	events    chan Event
-	windows   windows
+	shared         map[string]*ebpf.Map
+	lifecycle      closers
+	report, census *link.Iter
+	ring           *ringbuf.Reader
+	events         chan Event
+	windows        windows
 
 	modeMu    sync.Mutex
 	observers closers
@@ -73,6 +73,10 @@ func Open(params policy.Params) (_ *Engine, err error) {
 		return nil, fmt.Errorf("attach the thread iterator: %w", err)
 	}
 	e.lifecycle = append(e.lifecycle, e.report)
+	if e.census, err = link.AttachIter(link.IterOptions{Program: e.sense.ReportRole}); err != nil {
+		return nil, fmt.Errorf("attach the role iterator: %w", err)
+	}
+	e.lifecycle = append(e.lifecycle, e.census)
 	if e.ring, err = ringbuf.NewReader(e.sense.Events); err != nil {
 		return nil, fmt.Errorf("open the event buffer: %w", err)
 	}

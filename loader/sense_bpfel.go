@@ -389,6 +389,7 @@ const (
 	senseProgProbeProxy      = "probe_proxy"
 	senseProgProbeSyncEnter  = "probe_sync_enter"
 	senseProgProbeSyncReturn = "probe_sync_return"
+	senseProgReportRole      = "report_role"
 	senseProgReportTask      = "report_task"
 	senseVarCookieFlagType   = "cookie_flag_type"
 	senseVarEventKindType    = "event_kind_type"
@@ -455,6 +456,7 @@ type senseProgramSpecs struct {
 	ProbeProxy      *ebpf.ProgramSpec `ebpf:"probe_proxy"`
 	ProbeSyncEnter  *ebpf.ProgramSpec `ebpf:"probe_sync_enter"`
 	ProbeSyncReturn *ebpf.ProgramSpec `ebpf:"probe_sync_return"`
+	ReportRole      *ebpf.ProgramSpec `ebpf:"report_role"`
 	ReportTask      *ebpf.ProgramSpec `ebpf:"report_task"`
 }
 
@@ -569,6 +571,7 @@ type sensePrograms struct {
 	ProbeProxy      *ebpf.Program `ebpf:"probe_proxy"`
 	ProbeSyncEnter  *ebpf.Program `ebpf:"probe_sync_enter"`
 	ProbeSyncReturn *ebpf.Program `ebpf:"probe_sync_return"`
+	ReportRole      *ebpf.Program `ebpf:"report_role"`
 	ReportTask      *ebpf.Program `ebpf:"report_task"`
 }
 
@@ -590,6 +593,7 @@ func (p *sensePrograms) Close() error {
 		p.ProbeProxy,
 		p.ProbeSyncEnter,
 		p.ProbeSyncReturn,
+		p.ReportRole,
 		p.ReportTask,
 	)
 }

@@ -2,6 +2,7 @@ package loader
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -37,6 +38,23 @@ func (e *Engine) Tasks(visit func(policy.Task)) error {
 			Syncs:      r.NrSyncs, SyncNs: r.SyncNs, RunqueueNs: r.WaitNs, LentNs: r.LentNs,
 		})
 	}
+}
+
+// Census counts the machine's threads by role, at a fraction of the cost of Tasks.
+func (e *Engine) Census() (threads [policy.NumRoles]int, err error) {
+	file, err := e.census.Open()
+	if err != nil {
+		return threads, fmt.Errorf("count threads: %w", err)
+	}
+	defer file.Close()
+	roles, err := io.ReadAll(file)
+	if err != nil {
+		return threads, fmt.Errorf("count threads: %w", err)
+	}
+	for role := range threads {
+		threads[role] = bytes.Count(roles, []byte{byte(role)})
+	}
+	return threads, nil
 }
 
 // Stats returns the counters, summed over CPUs.

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The iterator behind "stoker tasks". It judges each thread afresh, asleep or not. */
+/* The iterators behind "stoker tasks" and the metrics. They judge each thread afresh, asleep or
+ * not. */
 #pragma once
 
 #include "../common/measure.h"
@@ -78,5 +79,30 @@ int report_task(struct bpf_iter__task *ctx)
 	r.wait_ns = t->wait_ns;
 	r.lent_ns = t->lent_ns;
 	bpf_seq_write(ctx->meta->seq, &r, sizeof(r));
+	return 0;
+}
+
+/*
+ * One byte for each thread: its role. Each scrape walks all threads, so those of a process
+ * that was just found to be in no job are not judged again.
+ */
+SEC("iter/task")
+int report_role(struct bpf_iter__task *ctx)
+{
+	static u32 jobless;
+	struct task_struct *p = ctx->task;
+	const struct task_ctx *t;
+	struct verdict v;
+	u8 role = ROLE_OTHER;
+
+	if (!p || p->exit_state)
+		return 0;
+	if ((p->pid == p->tgid || p->tgid != jobless || lookup(task_updates, (u32)p->pid)) &&
+	    (t = task_ctx(p))) {
+		judge(p, t, &v, bpf_ktime_get_ns());
+		jobless = v.job || v.tenant_class == CLASS_OPT_OUT ? 0 : p->tgid;
+		role = v.role;
+	}
+	bpf_seq_write(ctx->meta->seq, &role, sizeof(role));
 	return 0;
 }

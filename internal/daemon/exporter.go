@@ -126,12 +126,11 @@ func (d *daemon) snapshot() (metrics.Snapshot, error) {
 	stats, statsErr := d.engine.Stats()
 	throttling, throttlingErr := d.engine.Throttling()
 	s.Stats, s.Throttled = stats, mostThrottled(throttling, cgroups.PathOf)
-	tasksErr := d.eachTask(func(task policy.Task) {
-		if task.Role < policy.NumRoles {
-			s.Threads[task.Role]++
-		}
-	})
-	return s, errors.Join(statsErr, throttlingErr, tasksErr)
+	d.listing.Lock()
+	defer d.listing.Unlock()
+	threads, censusErr := d.engine.Census()
+	s.Threads = threads
+	return s, errors.Join(statsErr, throttlingErr, censusErr)
 }
 
 // mostThrottled bounds the number of series, which users who make cgroups would else decide.
