@@ -18,6 +18,10 @@ type Device struct {
 	ClockEvents uint64   `json:"clock_events"`
 	MIG         bool     `json:"mig"`
 	Clients     []Client `json:"clients,omitempty"`
+	// Links has bit i set if NVLink joins it to the GPU of index i.
+	Links uint32 `json:"links,omitempty"`
+	// Xids are the errors that the driver has reported since the previous reading.
+	Xids []uint64 `json:"xids,omitempty"`
 	// Fault, if set, says why Clients may be incomplete.
 	Fault string `json:"fault,omitempty"`
 }

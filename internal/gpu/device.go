@@ -68,6 +68,8 @@ func (d *driver) identify(handle nvml.Device, device policy.Device) policy.Devic
 		}
 	}
 	device.Node = d.nearestNode(handle, device.PCI)
+	device.Links = d.links(handle, device.Index)
+	d.watchXids(handle)
 	if len(d.identities) >= policy.MaxGPUs {
 		clear(d.identities)
 	}

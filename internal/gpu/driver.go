@@ -23,6 +23,8 @@ type driver struct {
 	identities map[string]policy.Device
 	// newest is the timestamp of each device's latest sample of its processes.
 	newest map[int]uint64
+	// events is nil until a GPU is watched for errors.
+	events nvml.EventSet
 }
 
 func openDriver(lib nvml.Interface, sysfs fs.FS) (*driver, error) {
@@ -83,6 +85,7 @@ func (d *driver) read() ([]policy.Device, error) {
 	for i := range devices {
 		devices[i] = d.readDevice(i)
 	}
+	d.addXids(devices)
 	if count > len(devices) {
 		devices[len(devices)-1].Fault = fmt.Sprintf("%d more GPUs follow this one, past stoker's limit", count-len(devices))
 	}

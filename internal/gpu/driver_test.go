@@ -26,10 +26,14 @@ func TestEightGPUsOfTheMock(t *testing.T) {
 	}
 	affinities := [8][]uint{0: {1}, 1: {1}, 2: {0, 1}, 3: {1, 1}}
 	nodes := [8]int{3, 0, 1, -1, -1, -1, -1, -1}
+	dgx.EventSetCreateFunc = func() (nvml.EventSet, nvml.Return) { return nil, nvml.ERROR_NOT_SUPPORTED }
 	var want []policy.Device
 	for i, device := range dgx.Devices {
 		mock, pid := device.(*server.Device), uint32(100+i)
 		mock.GetPciInfoFunc = func() (nvml.PciInfo, nvml.Return) { return nvml.PciInfo{Bus: uint32(i)}, nvml.SUCCESS }
+		mock.GetP2PStatusFunc = func(nvml.Device, nvml.GpuP2PCapsIndex) (nvml.GpuP2PStatus, nvml.Return) {
+			return nvml.P2P_STATUS_OK, nvml.SUCCESS
+		}
 		mock.GetCpuAffinityFunc = func(int) ([]uint, nvml.Return) { return affinities[i], nvml.SUCCESS }
 		mock.GetUtilizationRatesFunc = func() (nvml.Utilization, nvml.Return) { return nvml.Utilization{Gpu: uint32(10 * i)}, nvml.SUCCESS }
 		mock.GetCurrentClocksEventReasonsFunc = func() (uint64, nvml.Return) { return 0, nvml.ERROR_NOT_SUPPORTED }
@@ -42,7 +46,8 @@ func TestEightGPUsOfTheMock(t *testing.T) {
 		}
 		want = append(want, policy.Device{
 			Index: i, UUID: mock.UUID, Name: mock.Config.Name, PCI: fmt.Sprintf("0000:%02x:00.0", i), Minor: i, Node: nodes[i],
-			Utilization: 10 * i, MemoryTotal: 40 << 30, Clients: []policy.Client{{PID: pid, Memory: 5, Utilization: 42}},
+			Utilization: 10 * i, MemoryTotal: 40 << 30, Links: 0xff &^ (1 << i),
+			Clients: []policy.Client{{PID: pid, Memory: 5, Utilization: 42}},
 		})
 	}
 	d, err := openDriver(dgx, sysfs)
