@@ -27,6 +27,8 @@ type Snapshot struct {
 	NVMLUp       bool
 	NVMLFailures uint64
 	Devices      []policy.Device
+
+	Queue Queue
 }
 
 // Throttled is what cpu.max has cost the cgroup at a path.
@@ -77,7 +79,7 @@ type collector struct {
 // the scrape: a counter that fell to zero would pass for a restart.
 func NewCollector(read func() (Snapshot, error)) prometheus.Collector {
 	c := &collector{read: read}
-	for _, group := range [][]family{daemonFamilies(), threadFamilies(), schedulerFamilies(), gpuFamilies()} {
+	for _, group := range [][]family{daemonFamilies(), threadFamilies(), schedulerFamilies(), gpuFamilies(), queueFamilies(), loadFamilies()} {
 		c.families = append(c.families, group...)
 	}
 	return c

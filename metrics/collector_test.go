@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 
 	"stoker/policy"
+	"stoker/policy/deviceload"
 )
 
 func scrape(t *testing.T, s Snapshot) string {
@@ -41,6 +42,7 @@ func example() Snapshot {
 			{Index: 1, Utilization: -1, Fault: "lost"},
 		},
 	}
+	s.Queue.GPUs = []GPULoad{{Index: 0, Info: deviceload.Info{AverageLatencyMs: 250}}}
 	s.Threads[policy.RoleLoader] = 4
 	s.Stats.Waits[policy.RoleLauncher] = policy.WaitHistogram{
 		Buckets: [policy.NumWaitBuckets]uint64{0: 1, 1: 2, policy.NumWaitBuckets - 1: 4}, Sum: 1500 * time.Millisecond,
@@ -56,6 +58,7 @@ func TestSamples(t *testing.T) {
 		`stoker_runqueue_wait_seconds_bucket{role="launcher",le="1.6384e-05"} 3`,
 		`stoker_runqueue_wait_seconds_bucket{role="launcher",le="4.294967296"} 3`,
 		`stoker_runqueue_wait_seconds_bucket{role="launcher",le="+Inf"} 7`,
+		`stoker_gpu_sync_latency_seconds{gpu="0"} 0.25`, `stoker_queue_reservations_total{basis="profile-max"} 0`,
 		`stoker_cgroup_throttled_seconds_total{cgroup="/a\"b"} 1`,
 		`stoker_gpu_utilization_ratio{gpu="0"} 0.85`, `stoker_gpu_memory_used_bytes{gpu="0"} 2`, `stoker_gpu_up{gpu="1"} 0`,
 	} {

@@ -19,15 +19,28 @@ import (
 // socketPath is where the commands look for the daemon.
 var socketPath = control.SocketPath
 
+// exitError ends the program with a code of its own, and silently if it has no message.
+type exitError struct {
+	code    int
+	message string
+}
+
+func (e exitError) Error() string { return e.message }
+
 func main() {
-	if err := run(); err != nil {
-		prefix := "stoker: "
-		for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
-			fmt.Fprintln(os.Stderr, prefix+terminal.Escape(strings.ReplaceAll(line, "\t", "  ")))
-			prefix = ""
-		}
-		os.Exit(1)
+	err := run()
+	if err == nil {
+		return
 	}
+	prefix := "stoker: "
+	for line := range strings.Lines(strings.TrimSpace(err.Error())) {
+		fmt.Fprintln(os.Stderr, prefix+terminal.Escape(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
+		prefix = ""
+	}
+	if exit, ok := errors.AsType[exitError](err); ok {
+		os.Exit(exit.code)
+	}
+	os.Exit(1)
 }
 
 func run() error {
@@ -50,6 +63,8 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		runCommand(), statusCommand(), tasksCommand(), updateCommand(), modeCommand(),
 		gpusCommand(), configCommand(), versionCommand(), nvmlChildCommand(),
+		submitCommand(), jobsCommand(), logsCommand(), waitCommand(), cancelCommand(),
+		historyCommand(), predictCommand(), shimCommand(),
 	)
 	return root
 }

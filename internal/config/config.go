@@ -26,6 +26,7 @@ type Config struct {
 	Params   policy.Params
 	NVML     NVML
 	Rules    policy.Rules
+	Queue    Queue
 }
 
 // NVML says how to reach NVIDIA's management library.
@@ -42,6 +43,7 @@ func Default() Config {
 		Listen: "127.0.0.1:9748",
 		Params: policy.DefaultParams(),
 		NVML:   NVML{Enabled: true, PollInterval: time.Second},
+		Queue:  defaultQueue(),
 	}
 }
 
@@ -54,19 +56,25 @@ func Load(path string) (Config, error) {
 		}
 		return config, err
 	}
-	file, err := os.Open(path)
+	text, err := ReadFile(path)
 	if err != nil {
 		return Config{}, fmt.Errorf("read the configuration: %w", err)
+	}
+	return Parse(path, text)
+}
+
+// ReadFile reads a file of settings, and gives up at 1 MiB.
+func ReadFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
 	}
 	defer file.Close()
 	text, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if err != nil {
-		return Config{}, fmt.Errorf("read the configuration: %w", err)
-	}
 	if len(text) > maxFileSize {
-		return Config{}, fmt.Errorf("%s is larger than the limit of 1 MiB; check that it is the right file", path)
+		return nil, fmt.Errorf("%s is larger than the limit of 1 MiB; check that it is the right file", path)
 	}
-	return Parse(path, text)
+	return text, err
 }
 
 // Parse lays a file's text over the defaults. An error names the file, the line and the key.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"maps"
 	"time"
 
 	"stoker/policy"
@@ -37,6 +38,7 @@ func (c *Config) settings() settings {
 		"thresholds.io_wait_low":      fraction(&p.Thresholds.IOWaitLow),
 		"thresholds.optimizer_burst":  duration(&p.Thresholds.OptimizerBurst, time.Microsecond, time.Second),
 	}
+	maps.Copy(all, c.Queue.settings())
 	for role := range policy.NumRoles {
 		table, r := "roles."+role.String(), &p.Roles[role]
 		if role != policy.RoleOther {

@@ -29,6 +29,14 @@ func isNot(value any, want string, args ...any) error {
 	return fmt.Errorf("%s is not %s", shown, fmt.Sprintf(want, args...))
 }
 
+// unquoted is the advice for text where a number belongs.
+func unquoted(value any) string {
+	if _, isText := value.(string); isText {
+		return ", without quotes"
+	}
+	return ""
+}
+
 func boolean(into *bool) setter {
 	return func(value any) error {
 		b, ok := value.(bool)
@@ -44,7 +52,7 @@ func whole[T uint8 | uint32 | int](into *T, low, high T) setter {
 	return func(value any) error {
 		n, ok := value.(int64)
 		if !ok || n < int64(low) || n > int64(high) {
-			return isNot(value, "a whole number from %d to %d", low, high)
+			return isNot(value, "a whole number from %d to %d%s", low, high, unquoted(value))
 		}
 		*into = T(n)
 		return nil
@@ -58,7 +66,7 @@ func fraction(into *float64) setter {
 			f, ok = float64(n), true
 		}
 		if inRange := f >= 0 && f <= 1; !ok || !inRange {
-			return isNot(value, "a number from 0 to 1")
+			return isNot(value, "a number from 0 to 1%s", unquoted(value))
 		}
 		*into = f
 		return nil

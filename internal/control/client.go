@@ -15,6 +15,9 @@ import (
 // ErrNotRunning means that no daemon is listening, or that it has not finished starting.
 var ErrNotRunning = errors.New("stoker is not running")
 
+// ErrHungUp means that the daemon went away in the middle of a request, which may have had its effect.
+var ErrHungUp = errors.New("the daemon hung up")
+
 // Call sends a request to the daemon at socket and waits for its reply, or for ctx to end.
 func (route Route[Request, Reply]) Call(ctx context.Context, socket string, request Request) (Reply, error) {
 	var result Reply
@@ -60,5 +63,5 @@ func explain(err error, socket string) error {
 	case errors.Is(err, context.Canceled), errors.Is(err, fs.ErrPermission):
 		return err
 	}
-	return fmt.Errorf("the daemon hung up (%w): it stopped, or you have over %d connections to it; try again", err, maxConnsPerUser)
+	return fmt.Errorf("%w (%w): it stopped, or you have over %d connections to it; try again", ErrHungUp, err, maxConnsPerUser)
 }

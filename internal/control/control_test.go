@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -75,7 +76,12 @@ func wantError(t *testing.T, err error, want string) {
 
 func TestCallerComesFromTheKernel(t *testing.T) {
 	got, err := whoAmI.Call(t.Context(), serve(t).socket, "")
-	if want := (Caller{int32(os.Getpid()), uint32(os.Geteuid()), uint32(os.Getegid())}); err != nil || got != want {
+	want := Caller{int32(os.Getpid()), uint32(os.Geteuid()), uint32(os.Getegid()), []uint32{}}
+	groups, _ := os.Getgroups()
+	for _, group := range groups {
+		want.Groups = append(want.Groups, uint32(group))
+	}
+	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v, want %+v", got, err, want)
 	}
 	if nobody := CallerOf(t.Context()); nobody.IsRoot() || nobody.MaySee(0) {

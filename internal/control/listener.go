@@ -9,8 +9,6 @@ import (
 	"net"
 	"os"
 	"sync"
-
-	"golang.org/x/sys/unix"
 )
 
 // Root's connections count towards neither limit, so users cannot lock it out.
@@ -23,6 +21,8 @@ const (
 type Caller struct {
 	PID      int32
 	UID, GID uint32
+	// Groups are its supplementary groups.
+	Groups []uint32
 }
 
 // IsRoot reports whether the caller may see and change everything.
@@ -32,6 +32,11 @@ func (c Caller) IsRoot() bool { return c.UID == 0 }
 func (c Caller) MaySee(uid uint32) bool { return c.IsRoot() || c.UID == uid }
 
 type callerKey struct{}
+
+// WithCaller returns the context of a request by a caller.
+func WithCaller(ctx context.Context, caller Caller) context.Context {
+	return context.WithValue(ctx, callerKey{}, caller)
+}
 
 // CallerOf returns who made the request. Outside one it returns a user who owns nothing.
 func CallerOf(ctx context.Context) Caller {
@@ -50,7 +55,7 @@ func Listen(path string) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the control socket: %w", err)
 	}
-	if err := os.Chmod(path, 0o666); err != nil {
+	if err := os.Chmod(path, 0o666); err != nil { //nolint:gosec // each route checks who is calling
 		return nil, errors.Join(fmt.Errorf("open the control socket to users: %w", err), socket.Close())
 	}
 	return &listener{UnixListener: socket, peerOf: peerOf, open: map[uint32]int{}}, nil
@@ -94,20 +99,6 @@ func (l *listener) count(caller Caller, n int) bool {
 		delete(l.open, caller.UID)
 	}
 	return true
-}
-
-func peerOf(conn *net.UnixConn) (Caller, error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return Caller{}, err
-	}
-	var cred *unix.Ucred
-	var credErr error
-	err = raw.Control(func(fd uintptr) { cred, credErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	if err = errors.Join(err, credErr); err != nil {
-		return Caller{}, err
-	}
-	return Caller{PID: cred.Pid, UID: cred.Uid, GID: cred.Gid}, nil
 }
 
 type peerConn struct {

@@ -36,7 +36,7 @@ func NewServer() *Server {
 		MaxHeaderBytes: 16 << 10,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			if peer, ok := conn.(*peerConn); ok {
-				return context.WithValue(ctx, callerKey{}, peer.caller)
+				return WithCaller(ctx, peer.caller)
 			}
 			return ctx
 		},

@@ -19,6 +19,7 @@ import (
 	"stoker/internal/control"
 	"stoker/internal/gpu"
 	"stoker/internal/probes"
+	"stoker/internal/queue"
 	"stoker/internal/topology"
 	"stoker/internal/wake"
 	"stoker/loader"
@@ -59,9 +60,13 @@ type daemon struct {
 	jobs      *jobs
 	classes   *classes
 	exporter  *exporter
+	queue     *queue.Queue
 	exited    wake.Bell
 	// listing is held for each walk over all threads, which bounds what requests can cost.
 	listing sync.Mutex
+	// rulesMu orders reloads and announced jobs, which both change the classes. rules are the configured ones.
+	rulesMu sync.Mutex
+	rules   policy.Rules
 
 	mu          sync.Mutex
 	config      config.Config
@@ -109,11 +114,17 @@ func Run(ctx context.Context, options Options) (err error) {
 }
 
 func (d *daemon) run(ctx context.Context) error {
+	closeQueue, err := d.openQueue()
+	if err != nil {
+		return err
+	}
+	defer closeQueue()
 	d.classes = newClasses(d.engine, d.Log)
-	if err := d.classes.setRules(d.config.Rules); err != nil {
+	if err := d.setRules(new(d.config.Rules)); err != nil {
 		return err
 	}
 	d.jobs = newJobs(d.engine, d.Log)
+	d.jobs.submitted = d.queue.Running
 	d.probes = probes.New(d.attachProbes, d.Log, d.jobs.due.Ring)
 	go d.routeEvents()
 	if err := d.scheduler.start(); err != nil {
@@ -122,6 +133,7 @@ func (d *daemon) run(ctx context.Context) error {
 
 	answered := wake.NewBell()
 	d.gpus = gpu.Start(d.config.NVML, d.Log, func(s gpu.Snapshot) {
+		d.queue.ObserveGPUs(s)
 		d.jobs.due.Ring()
 		if s.State != gpu.Starting {
 			answered.Ring()
@@ -134,7 +146,7 @@ func (d *daemon) run(ctx context.Context) error {
 	}()
 
 	group, ctx := errgroup.WithContext(ctx)
-	for _, work := range []func(context.Context){d.probes.Run, d.classes.run, d.followJobs} {
+	for _, work := range []func(context.Context){d.probes.Run, d.classes.run, d.followJobs, d.followLatencies} {
 		group.Go(func() error { work(ctx); return nil })
 	}
 	group.Go(func() error {
@@ -158,6 +170,8 @@ func (d *daemon) serve(ctx context.Context, group *errgroup.Group) error {
 	}
 	d.exporter.serve()
 	group.Go(func() error { return d.routes().Serve(ctx, socket) })
+	// Only now, since a job announces itself on the socket.
+	group.Go(func() error { d.queue.Run(ctx); return nil })
 	d.Log.Info("started", "version", d.Version, "metrics", d.exporter.address())
 	d.loop(ctx)
 	return nil

@@ -119,6 +119,7 @@ func (d *daemon) snapshot() (metrics.Snapshot, error) {
 		Ejections: status.Ejections, Hotplugs: status.Hotplugs, ReloadFailed: status.ConfigError != "",
 		Jobs: status.Jobs, Libraries: len(status.Libraries),
 		NVMLUp: nvml.State == gpu.OK, NVMLFailures: nvml.Failures,
+		Queue: d.queue.Metrics(),
 	}
 	if nvml.Reading != nil {
 		s.Devices = nvml.Reading.Devices

@@ -14,6 +14,7 @@ import (
 	"stoker/internal/cgroups"
 	"stoker/internal/config"
 	"stoker/internal/probes"
+	"stoker/internal/queue"
 	"stoker/internal/wake"
 	"stoker/loader"
 	"stoker/policy"
@@ -34,13 +35,15 @@ type jobs struct {
 	due    wake.Bell
 	// count is of the processes that are treated as jobs.
 	count atomic.Int64
+	// submitted lists the queue's running jobs.
+	submitted func() []queue.Placed
 
 	known   map[uint32]policy.Candidate
 	failing bool
 }
 
 func newJobs(engine jobEngine, log *slog.Logger) *jobs {
-	return &jobs{engine: engine, log: log, due: wake.NewBell()}
+	return &jobs{engine: engine, log: log, due: wake.NewBell(), submitted: func() []queue.Placed { return nil }}
 }
 
 func (j *jobs) run(ctx context.Context, libraries *probes.Manager, inputs func() (*policy.Reading, config.Config)) {
@@ -69,11 +72,18 @@ func (j *jobs) update(reading *policy.Reading, c config.Config, ncclRange func(p
 	if err != nil {
 		return err
 	}
+	listed := map[uint32]bool{}
 	if reading != nil {
 		for _, device := range reading.Devices {
 			for _, client := range device.Clients {
-				pids = append(pids, client.PID)
+				pids, listed[client.PID] = append(pids, client.PID), true
 			}
+		}
+	}
+	submitted := j.submitted()
+	for _, job := range submitted {
+		if job.GPU != nil && job.PID != 0 {
+			pids = append(pids, job.PID)
 		}
 	}
 	slices.Sort(pids)
@@ -87,7 +97,9 @@ func (j *jobs) update(reading *policy.Reading, c config.Config, ncclRange func(p
 	}
 
 	next := make(map[uint32]policy.Candidate, len(candidates))
-	for i, judgement := range policy.Judge(reading, candidates, c.Fairness, c.Rules) {
+	judgements := policy.Judge(reading, candidates, c.Fairness, withJobClasses(c.Rules, submitted))
+	confirmSubmitted(listed, candidates, judgements, submitted)
+	for i, judgement := range judgements {
 		candidate := candidates[i]
 		candidate.Last = judgement
 		// Even if nothing has changed here: an exec drops the entry on the other side.

@@ -36,6 +36,7 @@ func (d *daemon) reload() {
 		return
 	}
 	d.gpus.Configure(next.NVML)
+	d.queue.Configure(next.Queue)
 	d.mu.Lock()
 	d.config, d.configError = next, ""
 	d.reloads++
@@ -53,7 +54,7 @@ func (d *daemon) apply(c config.Config) error {
 	if err := d.engine.SetParams(c.Params); err != nil {
 		return err
 	}
-	if err := d.classes.setRules(c.Rules); err != nil {
+	if err := d.setRules(&c.Rules); err != nil {
 		return err
 	}
 	return d.scheduler.configure(c.Mode)

@@ -32,6 +32,7 @@ func (d *daemon) routes() *control.Server {
 		d.gpus.Resume()
 		return control.None{}, nil
 	})
+	d.queueRoutes(server)
 	return server
 }
 

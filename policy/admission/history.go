@@ -94,11 +94,11 @@ func recent(entries []entry, now int64) []entry {
 
 // window cuts entries down to those no older than the given number of latest successes.
 func window(entries []entry, successes int) []entry {
-	for i := len(entries) - 1; i >= 0; i-- {
-		if entries[i].succeeded() {
+	for i, e := range slices.Backward(entries) {
+		if e.succeeded() {
 			successes--
 		}
-		if successes <= 0 && (i == 0 || entries[i-1].finished < entries[i].finished) {
+		if successes <= 0 && (i == 0 || entries[i-1].finished < e.finished) {
 			return entries[i:]
 		}
 	}

@@ -14,9 +14,10 @@ const (
 	DefaultMinJobs = 10
 	// HistorySeconds is how long a run counts.
 	HistorySeconds = 30 * 24 * 3600
-	// SampleEvery is how often memory is measured, and StaleAfter how long a sample is believed.
+	// SampleEvery is how often memory is measured.
 	SampleEvery = 2 * time.Second
-	StaleAfter  = 6 * time.Second
+	// StaleAfter is how long a sample is believed.
+	StaleAfter = 6 * time.Second
 
 	cautionSeconds  = 7 * 24 * 3600
 	windowSuccesses = 20

@@ -26,6 +26,9 @@ const (
 	Lost      Outcome = "lost"
 )
 
+// Outcomes lists every outcome.
+func Outcomes() []Outcome { return []Outcome{Succeeded, Failed, Cancelled, OOM, Lost} }
+
 // Run is one finished run of a job: a line of the history.
 type Run struct {
 	Job     string `json:"job"`
@@ -46,13 +49,15 @@ type GPUUse struct {
 	GPUCap      request.Size `json:"gpu_cap"`
 }
 
-// OnGPU returns the run with its GPU memory in the place of its host memory, if it had any.
-func (r Run) OnGPU() (Run, bool) {
-	if r.GPUUse == nil {
-		return Run{}, false
+// OnGPU returns the runs that had a GPU, with its memory in the place of the host's.
+func OnGPU(runs []Run) (onGPU []Run) {
+	for _, r := range runs {
+		if r.GPUUse != nil {
+			r.Peak, r.Reserved, r.Cap = r.GPUPeak, r.GPUReserved, r.GPUCap
+			onGPU = append(onGPU, r)
+		}
 	}
-	r.Peak, r.Reserved, r.Cap = r.GPUPeak, r.GPUReserved, r.GPUCap
-	return r, true
+	return onGPU
 }
 
 // maxFinished is in the year 5138. A later time is in milliseconds, and would never be counted.
@@ -95,7 +100,7 @@ func parseRun(line []byte) (Run, error) {
 		return run, errors.New("a run needs its job and its profile")
 	case run.Finished < 0 || run.Finished > maxFinished:
 		return run, errors.New("a run needs finished, in Unix seconds")
-	case !slices.Contains([]Outcome{Succeeded, Failed, Cancelled, OOM, Lost}, run.Outcome):
+	case !slices.Contains(Outcomes(), run.Outcome):
 		return run, fmt.Errorf("%q is not an outcome; use succeeded, failed, cancelled or oom", run.Outcome)
 	case max(run.Peak, run.Reserved, run.Cap) == absent:
 		return run, errors.New("a run needs its peak, reserved and cap, in bytes")

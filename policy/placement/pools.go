@@ -46,7 +46,8 @@ func newPools(n *Node) *pools {
 
 // claims lists what a need takes. The result is good until the next call.
 func (p *pools) claims(need *Need) []claim {
-	claims := append(p.scratch[:0],
+	claims := p.scratch[:0]
+	claims = append(claims,
 		claim{&p.cpus, resourceCPUs, need.MilliCPUs},
 		claim{&p.memory, resourceMemory, uint64(need.Memory)})
 	if need.Network > 0 {

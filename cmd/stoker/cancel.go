@@ -1,0 +1,21 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"stoker/internal/control"
+)
+
+func cancelCommand() *cobra.Command {
+	return onJob(&cobra.Command{
+		Use:   "cancel ID",
+		Short: "Cancel a job",
+		Long:  "Cancel a job, and wait until it has gone. One that runs gets SIGTERM, and SIGKILL if it stays.",
+	}, func(cmd *cobra.Command, id uint64) error {
+		_, err := call(cmd, control.CancelJob, control.JobRequest{ID: id})
+		if err == nil {
+			_, err = callPatiently(cmd, id, control.WaitJob, control.JobRequest{ID: id})
+		}
+		return err
+	})
+}

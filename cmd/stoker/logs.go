@@ -1,0 +1,55 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"stoker/internal/control"
+	"stoker/internal/terminal"
+	"stoker/policy/request"
+)
+
+func logsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "logs [-f] ID",
+		Short: "Print a job's output",
+		Long:  "Print a job's standard output and error, as it wrote them. Only its owner and root may.",
+	}
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on until the job ends")
+	return onJob(cmd, func(cmd *cobra.Command, id uint64) error { return copyLog(cmd, id, *follow) })
+}
+
+func copyLog(cmd *cobra.Command, id uint64, follow bool) error {
+	for next := (control.LogRequest{ID: id, Follow: follow}); ; {
+		chunk, err := callPatiently(cmd, id, control.ReadLog, next)
+		if err != nil || len(chunk.Data) == 0 {
+			return err
+		}
+		if dropped := chunk.Offset - next.Offset; dropped > 0 {
+			cmd.PrintErrf("stoker: %v of output is left out here, past queue.log_limit\n", request.Size(dropped))
+		}
+		next.Offset = chunk.Offset + int64(len(chunk.Data))
+		if chunk.Foreign && stdoutIsTerminal() {
+			chunk.Data = escapeLines(chunk.Data)
+		}
+		if _, err := cmd.OutOrStdout().Write(chunk.Data); err != nil {
+			return err
+		}
+	}
+}
+
+func stdoutIsTerminal() bool {
+	_, err := unix.IoctlGetTermios(unix.Stdout, unix.TCGETS)
+	return err == nil
+}
+
+// escapeLines keeps a user's output from acting on root's terminal.
+func escapeLines(data []byte) []byte {
+	lines := strings.Split(strings.ReplaceAll(string(data), "\t", "    "), "\n")
+	for i, line := range lines {
+		lines[i] = terminal.Escape(line)
+	}
+	return []byte(strings.Join(lines, "\n"))
+}

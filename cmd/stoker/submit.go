@@ -1,0 +1,163 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"stoker/internal/config"
+	"stoker/internal/control"
+	"stoker/policy/request"
+)
+
+type submitFlags struct {
+	control.JobOptions
+	// requirements holds only what the flags say.
+	requirements request.TaskRequirements
+	file, limit  string
+	after        request.Names
+	wait         bool
+}
+
+func submitCommand() *cobra.Command {
+	var f submitFlags
+	cmd := &cobra.Command{
+		Use:   "submit [flags] -- COMMAND...",
+		Short: "Queue a job",
+		Long: "Queue a job and print its id. It runs as you, in this directory, with this environment,\n" +
+			"when what it needs is free. Sizes are in powers of 1,024, as in 512M, 16G or 1.5T.",
+		Example: "  stoker submit --gpus 1 --memory 16G -- python train.py",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			submission, err := f.submission(args)
+			if err != nil {
+				return withUsageHint(cmd, err)
+			}
+			job, err := call(cmd, control.SubmitJob, submission)
+			switch {
+			case errors.Is(err, control.ErrHungUp):
+				return fmt.Errorf(`%w, unless "stoker jobs" shows that the job was queued`, err)
+			case err != nil:
+				return err
+			case !f.wait:
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), job.ID)
+				return err
+			}
+			cmd.PrintErrf("stoker: job %d\n", job.ID)
+			if err := copyLog(cmd, job.ID, true); err != nil {
+				return err
+			}
+			return awaitExit(cmd, job.ID)
+		},
+	}
+	f.define(cmd.Flags())
+	return cmd
+}
+
+func (f *submitFlags) define(flags *pflag.FlagSet) {
+	r := &f.requirements
+	flags.SetInterspersed(false) // the command's own flags are not stoker's
+	flags.SortFlags = false
+	flags.Float64Var(&r.CPUCores, "cpus", 0, "reserve this many `cores`, and hold the job to them")
+	flags.Var(&r.Memory, "memory", "the cap on the job's memory")
+	flags.IntVar(&r.GPUs, "gpus", 0, "the `number` of GPUs")
+	flags.Var(&r.GPUDevices, "gpu-devices", "these GPUs, by index or UUID")
+	flags.Var(&r.GPUMemory, "gpu-memory", "the cap on each GPU's memory")
+	flags.IntVar(&r.GPUShares, "gpu-shares", 0, "the `number` of a GPU's shares, under MPS (default 1)")
+	flags.Var(&r.NetworkBandwidth, "network", "reserve this many bytes a second of the network")
+	flags.Var(&r.DiskSpace, "disk", "reserve this much space on this directory's file system")
+	flags.StringVar(&r.ExecutionLocation, "location", "", "`where` to run: any (the default), local, or gpu for at least one GPU")
+	flags.Var(&r.Affinity.CPUAffinity, "cpu-list", "run only on these CPUs, such as 0-3,8")
+	flags.Func("numa-node", "use only this NUMA `node`'s CPUs, memory and GPUs", func(text string) error {
+		node, err := strconv.Atoi(text)
+		if err != nil {
+			return errors.New("give a node's number, such as 0")
+		}
+		r.Affinity.NUMANode = &node
+		return nil
+	})
+	flags.Var(&r.Affinity.PreferredNodes, "prefer-nodes", "hosts to prefer")
+	flags.Var(&r.Affinity.AvoidNodes, "avoid-nodes", "hosts to avoid")
+	flags.StringVar(&f.file, "file", "", "read requirements from this TOML or JSON `file`; flags outrank it")
+	flags.StringVar(&f.Name, "name", "", "the `name` that ties the job to its earlier runs")
+	flags.StringVar(&f.Profile, "profile", "", "the `name` of a class of jobs that pool their history")
+	flags.Func("after", "start only once these `jobs` have succeeded", func(text string) error {
+		var more request.Names
+		err := more.Set(text)
+		f.after = append(f.after, more...)
+		return err
+	})
+	flags.StringVar(&f.limit, "time", "", "stop the job after this `duration`, such as 90m or 1h30m")
+	flags.Func("class", "the CPU scheduler's `class`, such as training or background", func(text string) error { return f.Class.UnmarshalText([]byte(text)) })
+	flags.BoolVar(&f.wait, "wait", false, "print the job's output, and exit with its code")
+	hideZeroSizes(flags)
+}
+
+// hideZeroSizes keeps "(default 0 B)" out of the help.
+func hideZeroSizes(flags *pflag.FlagSet) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if _, isSize := flag.Value.(*request.Size); isSize {
+			flag.DefValue = "0"
+		}
+	})
+}
+
+func (f *submitFlags) submission(args []string) (s control.Submission, err error) {
+	if len(args) == 0 {
+		return s, errors.New("there is no command; put one after --")
+	}
+	s.JobOptions, s.Requirements = f.JobOptions, f.requirements
+	if f.file != "" {
+		text, err := config.ReadFile(f.file)
+		if err != nil {
+			return s, err
+		}
+		fromFile, err := request.ParseRequirements(text)
+		if err != nil {
+			return s, fmt.Errorf("%s: %w", f.file, err)
+		}
+		s.Requirements = fromFile.With(f.requirements)
+	}
+	for _, name := range f.after {
+		id, err := parseID(name)
+		if err != nil {
+			return s, fmt.Errorf("--after: %w", err)
+		}
+		s.After = append(s.After, id)
+	}
+	if f.limit != "" {
+		limit, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(f.limit, " ", "")))
+		if err != nil {
+			return s, fmt.Errorf("--time: %.60q is not a duration; write it like 45s, 90m or 36h", f.limit)
+		}
+		s.TimeLimit = limit.Seconds()
+	}
+	if err := s.Requirements.Validate(); err != nil {
+		return s, err
+	}
+	s.Command, err = describeCommand(args)
+	return s, err
+}
+
+func describeCommand(args []string) (control.Command, error) {
+	// Not os.Getwd, which may go by $PWD: with no links in it, the path tells which file system it is on.
+	dir, err := syscall.Getwd()
+	if err != nil {
+		return control.Command{}, fmt.Errorf("find the working directory: %w", err)
+	}
+	c := control.Command{Dir: []byte(dir), Umask: syscall.Umask(0)}
+	syscall.Umask(c.Umask)
+	for _, arg := range args {
+		c.Args = append(c.Args, []byte(arg))
+	}
+	for _, variable := range os.Environ() {
+		c.Env = append(c.Env, []byte(variable))
+	}
+	return c, nil
+}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"stoker/internal/control"
+	"stoker/internal/wake"
+)
+
+// restartPatience is how long a command that waits for a job lets the daemon stay away.
+const restartPatience = 2 * time.Minute
+
+func waitCommand() *cobra.Command {
+	return onJob(&cobra.Command{
+		Use:   "wait ID",
+		Short: "Wait for a job to end, and exit with its code",
+		Long:  "Wait for a job to end, and exit with its code. That is 0 only if the job succeeded.",
+	}, awaitExit)
+}
+
+func awaitExit(cmd *cobra.Command, id uint64) error {
+	job, err := callPatiently(cmd, id, control.WaitJob, control.JobRequest{ID: id})
+	if err != nil || job.State == control.Succeeded {
+		return err
+	}
+	exit := exitError{code: 1}
+	if job.ExitCode != nil && *job.ExitCode != 0 {
+		exit.code = *job.ExitCode
+	}
+	if job.Reason != "" {
+		exit.message = fmt.Sprintf("job %d ended as %s: %s", id, job.State, job.Reason)
+	}
+	return exit
+}
+
+// callPatiently waits on a job for as long as it takes, through a restart of the daemon too.
+func callPatiently[Request, Reply any](cmd *cobra.Command, id uint64, route control.Route[Request, Reply], request Request) (Reply, error) {
+	var deadline time.Time
+	for {
+		began := time.Now()
+		reply, err := route.Call(cmd.Context(), socketPath, request)
+		hungUp := errors.Is(err, control.ErrHungUp)
+		if hungUp && (deadline.IsZero() || time.Since(began) > time.Second) {
+			deadline = time.Now().Add(restartPatience)
+		}
+		if cmd.Context().Err() != nil {
+			return reply, fmt.Errorf(`interrupted; job %d is left as it is, and "stoker cancel %[1]d" would end it`, id)
+		}
+		if (!hungUp && !errors.Is(err, control.ErrNotRunning)) || time.Now().After(deadline) {
+			return reply, err
+		}
+		wake.Sleep(cmd.Context(), time.Second/2)
+	}
+}

@@ -1,0 +1,205 @@
+package queue
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"stoker/internal/control"
+	"stoker/internal/gpu"
+	"stoker/internal/jobstore"
+	"stoker/internal/mps"
+	"stoker/internal/units"
+	"stoker/policy"
+	"stoker/policy/deviceload"
+	"stoker/policy/request"
+)
+
+// slowdowns are NVML's clock events for hardware slowdown, software and hardware thermal slowdown,
+// and the power brake. A plain power cap is how a busy GPU normally runs.
+const slowdowns = 0x08 | 0x20 | 0x40 | 0x80
+
+// gpus is what is known of the GPUs.
+type gpus struct {
+	// all is as of the last good reading, which was at taken. unknown says why there is no newer one.
+	all     []*device
+	taken   time.Time
+	unknown string
+	saved   map[string]jobstore.GPU
+	// managed holds the processes of jobs and of MPS in that reading.
+	managed map[uint32]bool
+
+	// mpsReady has an entry for each supervised daemon: nil, or why it can take no job.
+	mpsReady map[string]error
+	// waiting and backlog are the last plan's, in the order of all. latencies is keyed by index.
+	waiting   []int
+	backlog   []float64
+	latencies map[int]time.Duration
+}
+
+type device struct {
+	policy.Device
+	tracker   deviceload.Tracker
+	unmanaged []control.Process
+}
+
+func (g *gpus) find(uuid string) *device {
+	if i := slices.IndexFunc(g.all, func(d *device) bool { return d.UUID == uuid }); i >= 0 {
+		return g.all[i]
+	}
+	return nil
+}
+
+// ObserveGPUs takes each of NVML's snapshots, and never blocks.
+func (q *Queue) ObserveGPUs(s gpu.Snapshot) {
+	select {
+	case q.readings <- s:
+	default:
+	}
+	q.Due.Ring()
+}
+
+// SetLatencies takes the mean time that each GPU's launchers wait in a sync, by its index.
+func (q *Queue) SetLatencies(latencies map[int]time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.gpus.latencies = latencies
+}
+
+func (q *Queue) readGPUs() {
+	for len(q.readings) > 0 {
+		s := <-q.readings
+		if s.Reading == nil {
+			q.gpus.unknown = strings.TrimSuffix(fmt.Sprintf("NVML is %s (%s)", s.State, s.Error), " ()")
+		} else {
+			q.gpus.unknown, q.gpus.taken = "", s.Taken
+			q.readDevices(s.Reading.Devices)
+		}
+	}
+}
+
+func (q *Queue) readDevices(devices []policy.Device) {
+	jobsOn, managed, outside := q.jobsByGPU(), map[uint32]bool{}, map[*job]map[uint32]int{}
+	for j := range q.each(control.Running) {
+		j.gpuUsed, outside[j], j.outsideMPS = 0, j.outsideMPS, nil
+	}
+	var all []*device
+	for _, reading := range devices {
+		d := q.gpus.update(reading)
+		if d == nil {
+			continue
+		}
+		all = append(all, d)
+		faulty := reading.UUID == ""
+		for _, xid := range reading.Xids {
+			faulty = d.tracker.Xid(q.Now(), xid) || faulty
+		}
+		for _, j := range jobsOn[d.UUID] {
+			j.Fault = j.Fault || faulty
+		}
+		if reading.UUID != "" {
+			q.readClients(d, managed, outside)
+			d.tracker.Observe(deviceload.Sample{
+				Time: q.gpus.taken, Utilization: d.Utilization, Free: request.Size(d.MemoryTotal - d.MemoryUsed), Total: request.Size(d.MemoryTotal),
+				Clients: len(jobsOn[d.UUID]) + len(d.unmanaged), Slowdown: d.ClockEvents&slowdowns != 0,
+			})
+		}
+		// A slowdown moves it on with every reading, and is seen again after a restart anyway.
+		if saved := q.gpus.saved[d.UUID]; d.tracker.Throttle.Until.Sub(saved.Throttle.Until) > 10*time.Second {
+			saved.Throttle = d.tracker.Throttle
+			q.saveGPU(d.UUID, saved)
+		}
+	}
+	q.gpus.all, q.gpus.managed = all, managed
+}
+
+// update returns the device that a reading is of. One that has fallen off the bus has only its
+// index to go by, and is nil if it was never seen whole.
+func (g *gpus) update(reading policy.Device) *device {
+	if reading.UUID == "" {
+		for _, d := range g.all {
+			if d.Index == reading.Index {
+				d.Fault = reading.Fault
+				return d
+			}
+		}
+		return nil
+	}
+	d := cmp.Or(g.find(reading.UUID), &device{tracker: deviceload.Tracker{Throttle: g.saved[reading.UUID].Throttle}})
+	d.Device = reading
+	return d
+}
+
+// readClients gives each process on a GPU to its job, or else lists it as unmanaged.
+func (q *Queue) readClients(d *device, managed map[uint32]bool, wasOutsideMPS map[*job]map[uint32]int) {
+	used, unmanaged := map[*job]request.Size{}, []control.Process{}
+	for _, client := range d.Clients {
+		cgroup, comm := q.Machine.Process(client.PID)
+		j := q.jobs[idOf(strings.TrimPrefix(cgroup, "/"+units.Slice+"/"))]
+		switch {
+		case j != nil && slices.Contains(j.GPUs, d.UUID):
+			managed[client.PID] = true
+			used[j] += request.Size(client.Memory)
+			if j.underMPS() && !client.MPS {
+				if j.outsideMPS == nil {
+					j.outsideMPS = map[uint32]int{}
+				}
+				j.outsideMPS[client.PID] = wasOutsideMPS[j][client.PID] + 1
+			}
+		case mps.OwnsCgroup(cgroup), cgroup == "" && q.gpus.managed[client.PID]: // the second has ended since it was listed
+			managed[client.PID] = true
+		default:
+			unmanaged = append(unmanaged, control.Process{PID: client.PID, Comm: comm, Memory: request.Size(client.Memory)})
+		}
+	}
+	wasClear := len(d.unmanaged) == 0
+	d.unmanaged = unmanaged
+	for j := range q.each(control.Running) {
+		j.gpuUsed = max(j.gpuUsed, used[j])
+		q.raisePeak(j, &j.GPUPeak, j.gpuUsed)
+		if text := d.intruder(j); text != "" && wasClear {
+			q.Log.Warn("a job no longer has its GPU to itself", "job", j.ID, "cause", text)
+		}
+	}
+}
+
+// intruder names a process that has joined a GPU which the job was to have to itself.
+func (d *device) intruder(j *job) string {
+	if len(d.unmanaged) == 0 || j.Sharing.Strategy == request.TimeSharing || !slices.Contains(j.GPUs, d.UUID) {
+		return ""
+	}
+	return fmt.Sprintf("process %d (%s), which stoker did not start, has joined GPU %d", d.unmanaged[0].PID, d.unmanaged[0].Comm, d.Index)
+}
+
+func (g *gpus) intruder(j *job) (text string) {
+	for _, d := range g.all {
+		text = cmp.Or(text, d.intruder(j))
+	}
+	return text
+}
+
+func (g *gpus) finish(j *job) {
+	for _, uuid := range j.GPUs {
+		if d := g.find(uuid); d != nil {
+			d.tracker.Finish(j.Finished, max(0, j.Finished.Sub(j.Started)), j.Fault)
+		}
+	}
+}
+
+func (q *Queue) saveGPU(uuid string, state jobstore.GPU) {
+	if q.store != nil {
+		q.gpus.saved[uuid], q.unsaved.GPUs[uuid] = state, state
+	}
+}
+
+func (q *Queue) jobsByGPU() map[string][]*job {
+	on := map[string][]*job{}
+	for j := range q.each(control.Running) {
+		for _, uuid := range j.GPUs {
+			on[uuid] = append(on[uuid], j)
+		}
+	}
+	return on
+}

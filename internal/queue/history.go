@@ -1,0 +1,100 @@
+package queue
+
+import (
+	"stoker/internal/control"
+	"stoker/policy/admission"
+	"stoker/policy/request"
+)
+
+// reloadAfter is how many runs a history takes on before it is read afresh, without those that the store has dropped.
+const reloadAfter = 1000
+
+// history indexes one user's runs.
+type history struct {
+	host, gpu admission.History
+	added     int
+}
+
+func (h *history) add(runs ...admission.Run) {
+	h.host.Add(runs...)
+	h.gpu.Add(admission.OnGPU(runs)...)
+}
+
+func (q *Queue) historyOf(uid uint32) *history {
+	h := q.histories[uid]
+	if h == nil {
+		h = &history{}
+		q.histories[uid] = h
+		runs, err := q.store.Runs(uid)
+		if err != nil {
+			q.Log.Warn("a user's history is damaged; going by what could be read", "uid", uid, "cause", err)
+		}
+		h.add(append(runs, q.unsaved.Runs[uid]...)...)
+	}
+	return h
+}
+
+// record notes the end of a job that ran.
+func (q *Queue) record(j *job) {
+	if j.State == control.Lost {
+		return
+	}
+	run := admission.Run{
+		Job: j.Name, Profile: j.Profile, Finished: j.Finished.Unix(), Outcome: admission.Outcome(j.State),
+		Peak: j.Peak, Reserved: j.Reservation.Reserved, Cap: j.Requirements.Memory,
+	}
+	if run.Peak > run.Reserved {
+		q.totals.Overruns++
+	}
+	if len(j.GPUs) > 0 {
+		run.GPUUse = &admission.GPUUse{GPUPeak: j.GPUPeak, GPUReserved: j.gpuReserved(), GPUCap: j.GPUAllowance}
+		q.gpus.finish(j)
+	}
+	q.unsaved.Runs[j.UID] = append(q.unsaved.Runs[j.UID], run)
+	if h := q.histories[j.UID]; h != nil {
+		h.add(run)
+		if h.added++; h.added >= reloadAfter {
+			delete(q.histories, j.UID)
+		}
+	}
+}
+
+func (j *job) gpuReserved() request.Size {
+	if j.GPUReservation != nil {
+		return j.GPUReservation.Reserved
+	}
+	return j.GPUAllowance
+}
+
+// reserver returns a function that sets queued jobs' reservations as of now.
+func (q *Queue) reserver() func(*job) {
+	now := q.Now()
+	c := admission.Conditions{Policy: q.config.Admission, MinJobs: q.config.MinJobs, Stale: isStale(q.sampled, now), Now: now.Unix()}
+	onGPU := c
+	onGPU.Stale = q.gpus.unknown != ""
+	measuresGPUs := q.config.MeasureGPUMemory && q.config.Sharing.Strategy != request.Exclusive
+	type forecasts struct{ host, gpu *admission.Forecast }
+	byUser := map[uint32]forecasts{}
+
+	return func(j *job) {
+		j.Reservation, j.GPUReservation = admission.Reservation{Policy: c.Policy, Reserved: j.Requirements.Memory, Basis: admission.Basis{Kind: admission.KindCap}}, nil
+		j.Need.Memory, j.Need.GPUMemory = j.Requirements.Memory, j.Need.GPUCap
+		if j.Unnamed || c.Policy == admission.Caps {
+			return
+		}
+		f, ok := byUser[j.UID]
+		if !ok {
+			h := q.historyOf(j.UID)
+			f = forecasts{admission.NewForecast(&h.host, c), admission.NewForecast(&h.gpu, onGPU)}
+			byUser[j.UID] = f
+		}
+		asked := admission.Job{Name: j.Name, Profile: j.Profile, Cap: j.Requirements.Memory, Copies: q.copies[j.copyKey()] - 1}
+		j.Reservation = f.host.Reserve(asked)
+		j.Need.Memory = j.Reservation.Reserved
+		if measuresGPUs && j.Need.GPUCap > 0 {
+			asked.Cap = j.Need.GPUCap
+			j.GPUReservation = new(f.gpu.Reserve(asked))
+			j.Need.GPUMemory = max(1, j.GPUReservation.Reserved) // to placement, 0 is what its shares are worth
+		}
+	}
+}

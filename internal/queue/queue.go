@@ -1,0 +1,248 @@
+// Package queue is the live node queue. It keeps jobs on disk, runs them as systemd units, and
+// measures them; policy/placement and policy/admission make its decisions.
+package queue
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"stoker/internal/config"
+	"stoker/internal/control"
+	"stoker/internal/gpu"
+	"stoker/internal/host"
+	"stoker/internal/jobstore"
+	"stoker/internal/mps"
+	"stoker/internal/units"
+	"stoker/internal/wake"
+	"stoker/metrics"
+	"stoker/policy/admission"
+	"stoker/policy/placement"
+	"stoker/policy/request"
+)
+
+// Machine is what *host.Host does.
+type Machine interface {
+	Shape() (host.Shape, error)
+	Memory() (total, available request.Size, err error)
+	Usage(cgroup string) (request.Size, error)
+	Processes(cgroup string) []uint32
+	Process(pid uint32) (cgroup, comm string)
+	MountOf(dir string) (string, error)
+	FileSystem(mount string) (host.FileSystem, error)
+}
+
+// Units is what *units.Systemd does.
+type Units interface {
+	mps.Units
+	Available() error
+	List(ctx context.Context) (map[string]units.State, error)
+	Signal(ctx context.Context, name string, signal syscall.Signal) error
+	Exit(ctx context.Context, name string) (units.Exit, error)
+	MainPID(ctx context.Context, name string) (uint32, error)
+}
+
+// Options are a queue's surroundings.
+type Options struct {
+	// StateDir outlasts a reboot, and RunDir must not.
+	StateDir, RunDir string
+	// Program is the stoker that a job's unit runs.
+	Program string
+	Machine Machine
+	Units   Units
+	Log     *slog.Logger
+	Now     func() time.Time
+	// Due is rung when a unit changes.
+	Due wake.Bell
+}
+
+// Queue is safe for concurrent use. Only Run starts jobs, ends running ones and talks to systemd,
+// and it lets go of mu whenever it waits for another process.
+type Queue struct {
+	Options
+	// store is nil if it could not be opened, and broken then says why.
+	store    *jobstore.Store
+	broken   error
+	mps      *mps.Supervisor
+	readings chan gpu.Snapshot
+
+	mu     sync.Mutex
+	config config.Queue
+	// unsaved is what the disk has yet to hear. It outlasts a full disk.
+	unsaved jobstore.Changes
+	// trouble is what keeps every job from starting, if anything does.
+	trouble error
+
+	lastID uint64
+	jobs   map[uint64]*job
+	// active is in the order of ids, and may hold jobs that have just ended. ended is in the order of ending.
+	active, ended []*job
+	perUser       map[uint32]int
+	copies        map[copyKey]int
+	histories     map[uint32]*history
+	turns         placement.Turns
+	// states is systemd's latest word on the units; nil before the first.
+	states map[string]units.State
+
+	measurements
+	gpus   gpus
+	totals metrics.QueueTotals
+}
+
+// Open loads the queue. If that fails, it still tells of the GPUs, and answers all else with the cause.
+func Open(options Options, c config.Queue) *Queue {
+	q := &Queue{
+		Options: options, config: c, readings: make(chan gpu.Snapshot, 256), unsaved: jobstore.NewChanges(),
+		mps:  mps.NewSupervisor(options.Units, filepath.Join(options.RunDir, "mps"), options.Log),
+		jobs: map[uint64]*job{}, perUser: map[uint32]int{}, copies: map[copyKey]int{}, histories: map[uint32]*history{},
+		gpus: gpus{unknown: "NVML has not answered yet"}, totals: metrics.NewQueueTotals(),
+	}
+	if err := q.load(); err != nil {
+		q.broken = fmt.Errorf("the queue is out of service: %w; then restart stoker", err)
+		q.Log.Error("scheduling without the queue", "cause", err)
+	}
+	return q
+}
+
+func (q *Queue) load() error {
+	err := errors.Join(os.MkdirAll(q.StateDir, 0o755), os.MkdirAll(q.logDir(), 0o700), os.MkdirAll(q.launchDir(), 0o700), q.measureShape())
+	if err != nil {
+		return err
+	}
+	store, err := jobstore.Open(filepath.Join(q.StateDir, "queue.db"))
+	if err != nil {
+		return err
+	}
+	contents, err := store.Load()
+	if err != nil {
+		return errors.Join(err, store.Close())
+	}
+	q.store, q.lastID, q.gpus.saved = store, contents.LastID, contents.GPUs
+	for _, record := range contents.Jobs {
+		q.add(&job{Job: record})
+	}
+	slices.SortStableFunc(q.ended, func(a, b *job) int { return a.Finished.Compare(b.Finished) })
+	for j := range q.each(control.Running) {
+		if j.Boot != q.shape.Boot {
+			q.finish(j, control.Lost, "the machine restarted while it ran", q.Now())
+		}
+	}
+	if q.lastID == 0 && q.Units.Available() == nil {
+		// The units of a store that was moved away must not be taken for new jobs.
+		states, _ := q.Units.List(context.Background())
+		for name := range states {
+			q.lastID = max(q.lastID, idOf(name))
+		}
+	}
+	return nil
+}
+
+// Close follows the end of Run. The jobs run on.
+func (q *Queue) Close() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.store == nil {
+		return nil
+	}
+	return errors.Join(q.save(), q.store.Close())
+}
+
+// Configure applies new settings to all that has yet to start.
+func (q *Queue) Configure(c config.Queue) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.config = c
+	q.Due.Ring()
+}
+
+// Run works until ctx ends.
+func (q *Queue) Run(ctx context.Context) {
+	ticker := time.NewTicker(admission.SampleEvery)
+	defer ticker.Stop()
+	for sample := true; ctx.Err() == nil; {
+		began := time.Now()
+		var tick <-chan time.Time
+		if q.step(ctx, sample) {
+			tick = ticker.C
+		}
+		wake.Rest(ctx, began)
+		select {
+		case <-ctx.Done():
+		case <-q.Due:
+			sample = false
+		case <-tick:
+			sample = true
+		}
+	}
+}
+
+// step brings everything up to date, and reports whether there is anything to keep an eye on.
+func (q *Queue) step(ctx context.Context, sample bool) (busy bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.readGPUs()
+	if q.store == nil {
+		return false
+	}
+	q.active = slices.DeleteFunc(q.active, func(j *job) bool { return j.State.Ended() })
+	busy = len(q.active) > 0 || q.states == nil || len(q.states) > 0 || q.config.Sharing.Strategy == request.MPS
+	err := q.Units.Available()
+	if busy = busy && err == nil; busy {
+		err = q.tend(ctx, sample)
+	} else {
+		q.gpus.waiting = nil
+	}
+	q.prune()
+	saveErr := q.save()
+	if saveErr == nil && busy && err == nil {
+		q.removeUnits(ctx)
+	}
+	if err = cmp.Or(err, saveErr); err != nil && q.trouble == nil && len(q.active) > 0 && ctx.Err() == nil {
+		q.Log.Error("no job can start", "cause", err)
+	}
+	q.trouble = err
+	return busy || saveErr != nil
+}
+
+func (q *Queue) tend(ctx context.Context, sample bool) error {
+	if sample || q.Now().Sub(q.sampled) > admission.SampleEvery {
+		q.measure()
+	}
+	if err := q.collect(ctx); err != nil {
+		return err
+	}
+	q.superviseMPS(ctx)
+	q.enforce()
+	q.signal(ctx)
+	err := q.place(ctx)
+	q.launch(ctx)
+	return err
+}
+
+// unlocked lets requests in while Run waits for something.
+func (q *Queue) unlocked(wait func() error) error {
+	q.mu.Unlock()
+	defer q.mu.Lock()
+	return wait()
+}
+
+func (q *Queue) save() error {
+	if err := q.store.Commit(q.unsaved); err != nil {
+		return q.writeFailed(err)
+	}
+	q.unsaved = jobstore.NewChanges()
+	return nil
+}
+
+func (q *Queue) writeFailed(err error) error {
+	q.totals.WriteFailures++
+	return fmt.Errorf("cannot write the queue to disk: %w; make room in %s", err, q.StateDir)
+}

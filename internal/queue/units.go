@@ -1,0 +1,146 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"stoker/internal/control"
+	"stoker/internal/shim"
+	"stoker/internal/units"
+)
+
+const (
+	maxStartFailures = 3
+	// backstop is how long past its time limit systemd lets a job run. The daemon stops it first
+	// if it is there, since only it can warn MPS.
+	backstop = time.Minute
+)
+
+// collect ends the jobs whose units have.
+func (q *Queue) collect(ctx context.Context) error {
+	var states map[string]units.State
+	if err := q.unlocked(func() (err error) { states, err = q.Units.List(ctx); return err }); err != nil {
+		return fmt.Errorf("systemd does not answer: %w", err)
+	}
+	q.states = states
+	for j := range q.each(control.Running) {
+		switch states[j.unit()] {
+		case units.Absent:
+			q.collectAbsent(j)
+		case units.Ended:
+			// What it holds is free only when all of it is gone.
+			if j.leftProcesses = len(q.Machine.Processes(j.cgroup())) > 0; !j.leftProcesses {
+				if err := q.collectExit(ctx, j); err != nil {
+					return fmt.Errorf("systemd does not answer: %w", err)
+				}
+			}
+		case units.Running:
+			if j.pid == 0 && len(j.GPUs) > 0 {
+				q.findShim(ctx, j)
+			}
+		case units.Changing:
+		}
+	}
+	return nil
+}
+
+func (q *Queue) collectAbsent(j *job) {
+	switch _, err := os.Stat(q.launchPath(j)); {
+	case j.Stop != nil:
+		q.finish(j, j.Stop.State, j.Stop.Reason, q.Now())
+	case err != nil:
+		q.finish(j, control.Lost, "its unit was removed by something other than stoker, and its exit code with it", q.Now())
+	}
+}
+
+func (q *Queue) collectExit(ctx context.Context, j *job) error {
+	var exit units.Exit
+	err := q.unlocked(func() (err error) { exit, err = q.Units.Exit(ctx, j.unit()); return err })
+	if errors.Is(err, units.ErrNoExit) {
+		q.finish(j, control.Lost, err.Error(), q.Now())
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	state, reason := control.Failed, ""
+	switch {
+	case j.Stop != nil && exit.At.After(j.Stop.At):
+		state, reason = j.Stop.State, j.Stop.Reason
+	case exit.OOM:
+		state, reason = control.OOM, fmt.Sprintf("the kernel killed it for want of memory; its cap was %v", j.Requirements.Memory)
+	case exit.TimedOut && j.TimeLimit > 0:
+		reason = j.timeLimitReason()
+	case shim.Claim(q.launchPath(j)):
+		reason = fmt.Sprintf(`its command never began; see "journalctl -u %s"`, j.unit())
+	case exit.Code == 0:
+		state = control.Succeeded
+	}
+	j.ExitCode = &exit.Code
+	q.finish(j, state, reason, exit.At)
+	return nil
+}
+
+// findShim stands in for an announcement that an earlier daemon heard, or none.
+func (q *Queue) findShim(ctx context.Context, j *job) {
+	var pid uint32
+	if q.unlocked(func() (err error) { pid, err = q.Units.MainPID(ctx, j.unit()); return err }) == nil && pid != 0 {
+		j.pid = pid
+	}
+}
+
+// launch makes the units that are missing: those of jobs just placed, and any that a crash came before.
+func (q *Queue) launch(ctx context.Context) {
+	for j := range q.each(control.Running) {
+		if q.states[j.unit()] != units.Absent || j.Stop != nil {
+			continue
+		}
+		service := q.service(j)
+		err := q.unlocked(func() error { return q.Units.Start(ctx, service) })
+		if err == nil || ctx.Err() != nil {
+			continue
+		}
+		q.Log.Warn("cannot start a job", "job", j.ID, "cause", err)
+		if j.startFailures++; j.startFailures >= maxStartFailures && shim.Claim(q.launchPath(j)) {
+			q.finish(j, control.Failed, "systemd did not start it: "+err.Error(), q.Now())
+		}
+	}
+}
+
+func (q *Queue) service(j *job) units.Service {
+	limits := &units.Limits{Memory: uint64(j.Requirements.Memory), CPUs: j.Need.CPUList, Grace: q.config.StopGrace}
+	if j.Requirements.CPUCores > 0 {
+		limits.MilliCPUs = j.Need.MilliCPUs
+	}
+	if j.Need.NUMANode >= 0 {
+		limits.MemoryNodes = []int{j.Need.NUMANode}
+	}
+	if j.TimeLimit > 0 {
+		limits.Runtime = j.timeLimit() + backstop
+	}
+	return units.Service{
+		Name: j.unit(), Description: fmt.Sprintf("Stoker job %d of user %d", j.ID, j.UID),
+		Argv: []string{q.Program, shim.Command, q.launchPath(j)}, Job: limits,
+		Env: []string{"GOMAXPROCS=1"}, // the shim's, whose memory counts as the job's
+	}
+}
+
+// removeUnits follows a successful save: until then a unit is the only lasting record of its exit code.
+func (q *Queue) removeUnits(ctx context.Context) {
+	var spent []string
+	for name, state := range q.states {
+		id := idOf(name)
+		if j := q.jobs[id]; id != 0 && state == units.Ended && (j == nil || j.State.Ended()) {
+			spent = append(spent, name)
+		}
+	}
+	_ = q.unlocked(func() error {
+		for _, name := range spent {
+			_ = q.Units.Remove(ctx, name) // if it stays, the next step finds it again
+		}
+		return nil
+	})
+}

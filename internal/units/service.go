@@ -1,0 +1,78 @@
+package units
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/dbus"
+	godbus "github.com/godbus/dbus/v5"
+)
+
+// Slice holds every job.
+const Slice = "stoker.slice"
+
+// Service describes a unit. Every user can read all of it.
+type Service struct {
+	Name, Description string
+	Argv, Env         []string
+	// Job is nil for a daemon that forks.
+	Job *Limits
+}
+
+// Limits are what a job is held to. A zero field other than Memory is no limit.
+type Limits struct {
+	Memory, MilliCPUs uint64
+	CPUs, MemoryNodes []int
+	Runtime           time.Duration
+	// Grace is the time between SIGTERM and SIGKILL when systemd itself stops the job.
+	Grace time.Duration
+}
+
+func (s Service) properties() []dbus.Property {
+	all := []dbus.Property{
+		dbus.PropDescription(s.Description),
+		dbus.PropExecStart(s.Argv, false),
+		// At shutdown the daemon then stops first, and does not take the end of each job for its failure.
+		dbus.PropBefore("stoker.service"),
+	}
+	add := func(name string, value any) {
+		all = append(all, dbus.Property{Name: name, Value: godbus.MakeVariant(value)})
+	}
+	add("Environment", s.Env)
+	job := s.Job
+	if job == nil {
+		add("Type", "forking")
+		return all
+	}
+	add("Slice", Slice)
+	add("RemainAfterExit", true)
+	add("IgnoreSIGPIPE", false)
+	add("TimeoutStopUSec", uint64(max(job.Grace, time.Second).Microseconds()))
+	add("MemoryMax", job.Memory)
+	add("MemorySwapMax", uint64(0))
+	add("OOMPolicy", "kill")
+	// RDMA pins its buffers. The memory cap bounds them.
+	add("LimitMEMLOCK", uint64(math.MaxUint64))
+	if job.MilliCPUs > 0 {
+		add("CPUQuotaPerSecUSec", job.MilliCPUs*1000)
+	}
+	if len(job.CPUs) > 0 {
+		add("AllowedCPUs", mask(job.CPUs))
+	}
+	if len(job.MemoryNodes) > 0 {
+		add("AllowedMemoryNodes", mask(job.MemoryNodes))
+	}
+	if job.Runtime > 0 {
+		add("RuntimeMaxUSec", uint64(job.Runtime.Microseconds()))
+	}
+	return all
+}
+
+func mask(members []int) []byte {
+	bits := make([]byte, slices.Max(members)/8+1)
+	for _, n := range members {
+		bits[n/8] |= 1 << (n % 8)
+	}
+	return bits
+}
