@@ -62,7 +62,8 @@ func TestPackagedFileDocumentsEveryDefault(t *testing.T) {
 
 func TestPackagedExampleRules(t *testing.T) {
 	shipped, _ := packagedFile(t)
-	example := strings.ReplaceAll(shipped[strings.Index(shipped, "[[rules]]"):], "#", "")
+	_, after, _ := strings.Cut(shipped, "[[rules]]")
+	example := "[[rules]]" + strings.ReplaceAll(after, "#", "")
 	if rules := mustParse(t, example).Rules; len(rules) != 3 {
 		t.Errorf("got %+v", rules)
 	}
@@ -111,6 +112,7 @@ func TestErrorsNameThePlace(t *testing.T) {
 		"\n\nmax_bost = 3":                           "f.toml:3: max_bost: unknown key; the keys here are cgroup_limits, classes,",
 		"max_boost = 0":                              "f.toml:1: max_boost: 0 is not a whole number from 1 to 1000",
 		"max_boost = 4294967297":                     "f.toml:1: max_boost: 4294967297 is not",
+		"max_boost = '10'":                           `"10" is not a whole number from 1 to 1000, without quotes`,
 		"lending = 'yes'":                            `f.toml:1: lending: "yes" is not true or false`,
 		"min_lend = 100":                             `f.toml:1: min_lend: 100 is not a duration from "50µs" to "100ms"`,
 		"mode = 'fast'":                              `f.toml:1: mode: "fast" is not a mode; use one of schedule, observe`,

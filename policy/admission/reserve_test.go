@@ -1,8 +1,6 @@
 package admission
 
 import (
-	"fmt"
-	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -162,30 +160,4 @@ func TestNthAgreesWithSorting(t *testing.T) {
 			t.Fatalf("got %d, want %d", got, want)
 		}
 	})
-}
-
-// BenchmarkReserve predicts from 100,000 runs with nothing cached, in the two shapes that put all of them in a window.
-func BenchmarkReserve(b *testing.B) {
-	for _, shape := range []struct {
-		name, ask string
-		jobs      int
-		outcome   Outcome
-	}{{"one-job", "0", 1, Failed}, {"one-profile", "new", 5000, Succeeded}} {
-		b.Run(shape.name, func(b *testing.B) {
-			random := rand.New(rand.NewPCG(1, 1))
-			var h History
-			for i := range 100_000 {
-				h.Add(Run{
-					Job: fmt.Sprint(i % shape.jobs), Profile: "p", Finished: now - 100_000 + int64(i), Outcome: shape.outcome,
-					Peak: request.Size(random.Uint64N(8 << 30)), Reserved: 8 << 30, Cap: 8 << 30,
-				})
-			}
-			for b.Loop() {
-				r := Reserve(Job{Name: shape.ask, Profile: "p", Cap: 16 << 30}, &h, Conditions{Policy: Measured, MinJobs: 10, Now: now})
-				if r.Basis.Runs != 100_000 {
-					b.Fatalf("read only %v", r)
-				}
-			}
-		})
-	}
 }

@@ -2,7 +2,6 @@ package placement
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -177,29 +176,5 @@ func TestWhatCanNeverFitIsRefusedWithTheNumbers(t *testing.T) {
 		if _, err := resolve(n, c.asks); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: %v; want %q", c.asks, err, c.want)
 		}
-	}
-}
-
-// BenchmarkDecide plans for 16 shared GPUs and 50 users, with no two jobs alike.
-func BenchmarkDecide(b *testing.B) {
-	for _, length := range []int{1000, 10_000, 100_000} {
-		b.Run(fmt.Sprint("queued=", length), func(b *testing.B) {
-			n := testNode(16)
-			n.MilliCPUs, n.Memory, n.GPUsPerUser = 256_000, 2000*gib, 8
-			n.Sharing = request.GPUSharingConfig{Strategy: request.TimeSharing, MaxClients: 4}
-			random := rand.New(rand.NewPCG(1, 1))
-			queued := make([]Job, length)
-			for i := range queued {
-				queued[i] = Job{ID: uint64(i + 1), User: random.Uint32N(50), Need: Need{
-					MilliCPUs: 1000 + random.Uint64N(7000), Memory: request.Size(random.Uint64N(64 * gib)), NUMANode: -1,
-					GPUs: random.IntN(5), Shares: 1, GPUMemory: request.Size(random.Uint64N(20 * gib)),
-				}}
-			}
-			for b.Loop() {
-				if len(Decide(n, nil, queued, nil).Starts) == 0 {
-					b.Fatal("nothing started")
-				}
-			}
-		})
 	}
 }

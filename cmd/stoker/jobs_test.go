@@ -1,0 +1,33 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"stoker/internal/control"
+	"stoker/policy/deviceload"
+)
+
+func TestJobsTableKeepsActiveAndRecentJobsAndEscapesNames(t *testing.T) {
+	now := time.Now()
+	jobs := []control.Job{{
+		ID: 1, State: control.Running, Started: now.Add(-time.Minute), GPUs: []string{"GPU-a"}, JobOptions: control.JobOptions{Name: "a\x1b[2J\nb"},
+	}}
+	for id := range uint64(recentJobs + 5) {
+		jobs = append(jobs, control.Job{ID: id + 2, State: control.Succeeded})
+	}
+	gpus := []control.GPU{{Index: 3, Info: deviceload.Info{DeviceID: "GPU-a"}}}
+	var out strings.Builder
+	if err := printRows(&out, jobRows(jobs, gpus, false, now)); err != nil {
+		t.Fatal(err)
+	}
+	lines := strings.Split(strings.TrimSpace(out.String()), "\n")
+	first := strings.Join(strings.Fields(lines[1]), " ")
+	if len(lines) != 2+recentJobs || !strings.HasPrefix(first, `1 root a\x1b[2J\nb running - 1m0s 3 `) || !strings.HasPrefix(lines[2], "7 ") {
+		t.Errorf("got\n%s", &out)
+	}
+	if all := jobRows(jobs, gpus, true, now); len(all) != 1+len(jobs) {
+		t.Errorf("--all shows %d rows", len(all))
+	}
+}

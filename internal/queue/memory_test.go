@@ -1,0 +1,155 @@
+package queue
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"stoker/internal/control"
+	"stoker/internal/jobstore"
+	"stoker/policy"
+	"stoker/policy/admission"
+	"stoker/policy/request"
+)
+
+var eval = control.JobOptions{Name: "eval"}
+
+// teach gives alice's job eval one run of 10 GiB, on a GPU too if it asks for one.
+func (w *world) teach(requirements string) {
+	id := w.submit(alice, requirements, eval)
+	w.pass(1)
+	w.use(id, 10*gib)
+	w.showGPUs(1, policy.Client{PID: uint32(id), Memory: 10 * gib})
+	w.pass(1)
+	w.exit(id, 0)
+	w.showGPUs(1)
+	w.pass(1)
+}
+
+func TestWhoseHistoryCounts(t *testing.T) {
+	w := newWorld(t)
+	w.teach("memory = '40G'")
+	w.restart()
+	reserves := func(id uint64, size request.Size, kind admission.Kind) {
+		t.Helper()
+		if got := w.jobs[id].Reservation; got.Reserved != size || got.Basis.Kind != kind {
+			t.Errorf("job %d reserves %v, want %v by %s", id, got, size, kind)
+		}
+	}
+	reserves(w.submit(alice, "memory = '40G'", eval), 11.5*gib, admission.KindJob)
+	reserves(w.submit(alice, "memory = '40G'", control.JobOptions{Name: "new"}), 11.5*gib, admission.KindProfileMax)
+	reserves(w.submit(bob, "memory = '40G'", eval), 40*gib, admission.KindCap)
+	reserves(w.submit(alice, "memory = '40G'", plain), 40*gib, admission.KindCap)
+
+	w.settings.Admission, w.settings.Profiles = admission.Caps, map[string]request.Size{"default": 30 * gib}
+	w.Configure(w.settings)
+	reserves(w.submit(alice, "", eval), 30*gib, admission.KindCap)
+}
+
+func TestStaleSamplesFallBackOnCaps(t *testing.T) {
+	w := newWorld(t)
+	w.teach("memory = '50G'")
+	w.submit(alice, "memory = '50G'", eval)
+	w.blind = true
+	w.pass(5)
+	second := w.submit(alice, "memory = '50G'", eval)
+	w.pass(1)
+	if job := w.expect(second, control.Queued, "needs 50 GiB, 40 GiB free"); job.Reservation.Basis.Kind != admission.KindUnmeasured {
+		t.Errorf("reserves %v", job.Reservation)
+	}
+	w.blind = false
+	w.pass(1)
+	w.expect(second, control.Running, "")
+}
+
+func TestPressureStopsOnlyTheJobFurthestOver(t *testing.T) {
+	w := newWorld(t)
+	w.teach("memory = '40G'")
+	within, slightly, furthest := w.submit(bob, "memory = '60G'", plain), w.submit(alice, "memory = '40G'", eval), w.submit(alice, "memory = '40G'", eval)
+	w.pass(1)
+	w.use(within, 59*gib)
+	w.use(slightly, 13*gib)
+	w.use(furthest, 20*gib)
+	late := w.submit(bob, "memory = '16M'", plain)
+	w.pass(2)
+	w.expect(furthest, control.Running, "")
+	w.expect(late, control.Queued, "waiting for memory")
+
+	w.use(furthest, 25*gib)
+	w.pass(4)
+	w.expect(furthest, control.OOM, "the node ran short of memory, and this job was furthest over its reservation: it used 25 GiB and had reserved 11.5 GiB")
+	w.expect(slightly, control.Running, "")
+
+	w.used["/elsewhere"] = 27 * gib
+	w.pass(6)
+	w.expect(slightly, control.OOM, "ran short")
+	w.used["/elsewhere"] = 40 * gib
+	w.pass(6)
+	if w.expect(within, control.Running, ""); len(w.signals[within]) > 0 || w.Metrics().PressureStops != 2 {
+		t.Errorf("signals %v, and %d stops counted", w.signals, w.Metrics().PressureStops)
+	}
+}
+
+func TestGPUMemoryIsMeasuredOnlyWhenTurnedOn(t *testing.T) {
+	const needs = "memory = '20G'; gpu_memory = '70G'"
+	w := newWorld(t)
+	w.settings.Sharing = request.GPUSharingConfig{Strategy: request.TimeSharing, MaxClients: 4}
+	w.Configure(w.settings)
+	w.showGPUs(1)
+	w.teach(needs)
+	first, second := w.submit(alice, needs, eval), w.submit(alice, needs, eval)
+	w.pass(1)
+	w.expect(second, control.Queued, "waiting for GPUs")
+	w.exit(first, 1)
+
+	w.settings.MeasureGPUMemory = true
+	w.Configure(w.settings)
+	third := w.submit(alice, needs, eval)
+	w.pass(1)
+	if job := w.expect(third, control.Running, ""); job.GPUReservation.Reserved != 11.5*gib {
+		t.Errorf("reserves %v", job.GPUReservation)
+	}
+	w.showGPUs(1, policy.Client{PID: uint32(second), Memory: 66 * gib}, policy.Client{PID: uint32(third), Memory: 12 * gib})
+	w.pass(4)
+	w.expect(second, control.OOM, "GPU 0 ran short of memory")
+	w.expect(third, control.Running, "")
+}
+
+// BenchmarkStep is a whole round of the daemon's: the reservations and the plan for every queued job.
+func BenchmarkStep(b *testing.B) {
+	w := newWorld(b)
+	w.showGPUs(16)
+	template := *w.jobs[w.submit(alice, "gpus = 2; cpu_cores = 1", eval)]
+	w.pass(1)
+	for i := range uint64(10_000) {
+		j := template
+		j.ID, j.UID, j.Name, j.awaited = 2+i, uint32(i%50), fmt.Sprint(i%500), 0
+		j.Need.MilliCPUs = 8000
+		w.add(&j)
+	}
+	for b.Loop() {
+		w.pass(1)
+	}
+	w.expect(10_001, control.Queued, "waiting for")
+}
+
+// BenchmarkPredict is the daemon's reservation for a new job, with 100,000 runs in its profile's windows.
+func BenchmarkPredict(b *testing.B) {
+	w := newWorld(b)
+	for i := range jobstore.MaxRuns {
+		w.unsaved.Runs[alice] = append(w.unsaved.Runs[alice], admission.Run{
+			Job: fmt.Sprint(i % 5000), Profile: defaultProfile, Finished: w.now.Unix(), Outcome: admission.Succeeded,
+			Peak: request.Size(i * 7919 % 8192 << 20), Reserved: 8 * gib, Cap: 8 * gib,
+		})
+	}
+	w.pass(1)
+	began := time.Now()
+	j := w.jobs[w.submit(alice, "memory = '16G'", eval)]
+	first := time.Since(began)
+	for b.Loop() {
+		w.reserver()(j)
+	}
+	if b.ReportMetric(float64(first.Milliseconds()), "ms/first"); j.Reservation.Basis.Runs != jobstore.MaxRuns {
+		b.Fatal(j.Reservation)
+	}
+}

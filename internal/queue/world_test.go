@@ -1,0 +1,221 @@
+package queue
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"stoker/internal/config"
+	"stoker/internal/control"
+	"stoker/internal/gpu"
+	"stoker/internal/host"
+	"stoker/internal/shim"
+	"stoker/internal/units"
+	"stoker/internal/wake"
+	"stoker/policy"
+	"stoker/policy/placement"
+	"stoker/policy/request"
+)
+
+const (
+	gib   = 1 << 30
+	alice = 1001
+	bob   = 1002
+)
+
+// world stands in for the machine, systemd and the clock, and outlives any one Queue.
+// It has 8 CPUs and 100 GiB. A process's id is that of its job.
+type world struct {
+	*Queue
+	t        testing.TB
+	dir      string
+	settings config.Queue
+	now      time.Time
+	boot     string
+
+	used    map[string]request.Size
+	blind   bool
+	units   map[string]units.State
+	exits   map[string]units.Exit
+	signals map[uint64][]syscall.Signal
+	runs    map[uint64]int
+	// hazard runs before and after each call to systemd.
+	hazard func()
+}
+
+func newWorld(t testing.TB) *world {
+	w := &world{
+		t: t, dir: t.TempDir(), settings: config.Default().Queue, now: time.Unix(1_800_000_000, 0), boot: "first",
+		used: map[string]request.Size{}, units: map[string]units.State{}, exits: map[string]units.Exit{},
+		signals: map[uint64][]syscall.Signal{}, runs: map[uint64]int{}, hazard: func() {},
+	}
+	w.settings.MinJobs = 1
+	w.restart()
+	t.Cleanup(func() { _ = w.store.Close() })
+	return w
+}
+
+// restart drops the queue as a kill would, with nothing more written, and opens it again.
+func (w *world) restart() {
+	if w.Queue != nil {
+		_ = w.store.Close()
+	}
+	w.Queue = Open(Options{
+		StateDir: w.dir + "/state", RunDir: w.dir + "/run-" + w.boot, Machine: w, Units: w,
+		Log: slog.New(slog.DiscardHandler), Now: func() time.Time { return w.now }, Due: wake.NewBell(),
+	}, w.settings)
+	if w.broken != nil {
+		w.t.Fatal(w.broken)
+	}
+}
+
+// pass lets some rounds of two seconds go by.
+func (w *world) pass(rounds int) {
+	for range rounds {
+		w.now = w.now.Add(2 * time.Second)
+		w.step(context.Background(), true)
+	}
+}
+
+func as(uid uint32) context.Context {
+	return control.WithCaller(context.Background(), control.Caller{UID: uid, GID: uid})
+}
+
+// try takes requirements in TOML, with semicolons between them.
+func (w *world) try(uid uint32, requirements string, options control.JobOptions) (uint64, error) {
+	r, err := request.ParseRequirements([]byte(strings.ReplaceAll(requirements, ";", "\n")))
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	job, err := w.Submit(as(uid), control.Submission{JobOptions: options, Requirements: r, Command: control.Command{Args: [][]byte{[]byte("true")}, Dir: []byte("/")}})
+	return job.ID, err
+}
+
+func (w *world) submit(uid uint32, requirements string, options control.JobOptions) uint64 {
+	w.t.Helper()
+	id, err := w.try(uid, requirements, options)
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	return id
+}
+
+func (w *world) expect(id uint64, state control.State, reason string) control.Job {
+	w.t.Helper()
+	job := w.view(w.jobs[id], control.Caller{})
+	if job.State != state || !strings.Contains(job.Reason, reason) {
+		w.t.Fatalf("job %d is %s (%q), want %s (%q)", id, job.State, job.Reason, state, reason)
+	}
+	return job
+}
+
+func (w *world) use(id uint64, memory request.Size) { w.used[w.jobs[id].cgroup()] = memory }
+
+func (w *world) exit(id uint64, code int) {
+	unit := fmt.Sprint(unitPrefix, id, ".service")
+	w.now = w.now.Add(time.Millisecond)
+	w.units[unit], w.exits[unit] = units.Ended, units.Exit{Code: code, At: w.now}
+	delete(w.used, "/stoker.slice/"+unit)
+}
+
+// showGPUs reports GPUs of 80 GiB, with these clients on the first.
+func (w *world) showGPUs(count int, clients ...policy.Client) {
+	devices := make([]policy.Device, count)
+	for i := range devices {
+		devices[i] = policy.Device{Index: i, UUID: fmt.Sprint("GPU-", i), Minor: i, Node: -1, MemoryTotal: 80 * gib}
+	}
+	devices[0].Clients = clients
+	for _, client := range clients {
+		devices[0].MemoryUsed += client.Memory
+	}
+	w.now = w.now.Add(time.Millisecond)
+	w.ObserveGPUs(gpu.Snapshot{State: gpu.OK, Taken: w.now, Reading: &policy.Reading{Devices: devices}})
+}
+
+func (w *world) Shape() (host.Shape, error) {
+	return host.Shape{Name: "here", Boot: w.boot, CPUs: 8, NUMA: map[int]placement.NUMANode{0: {CPUs: []int{0, 1, 2, 3, 4, 5, 6, 7}, Memory: 100 * gib}}}, nil
+}
+
+func (w *world) Memory() (total, available request.Size, err error) {
+	used, _ := w.Usage(units.Slice)
+	return 100 * gib, 100*gib - used, nil
+}
+
+func (w *world) Usage(cgroup string) (sum request.Size, err error) {
+	if w.blind {
+		return 0, os.ErrPermission
+	}
+	for path, used := range w.used {
+		if cgroup == units.Slice || cgroup == path {
+			sum += used
+		}
+	}
+	return sum, nil
+}
+
+func (w *world) Processes(cgroup string) []uint32 {
+	if w.used[cgroup] > 0 {
+		return []uint32{2}
+	}
+	return nil
+}
+
+func (*world) Process(pid uint32) (cgroup, comm string) {
+	return fmt.Sprint("/stoker.slice/", unitPrefix, pid, ".service"), "python"
+}
+func (*world) MountOf(string) (string, error) { return "/", nil }
+func (*world) FileSystem(string) (host.FileSystem, error) {
+	return host.FileSystem{Device: 1, Disk: placement.Disk{Free: 10 * gib, Size: 20 * gib}}, nil
+}
+
+func (*world) Available() error                                { return nil }
+func (*world) MainPID(context.Context, string) (uint32, error) { return 2, nil }
+
+func (w *world) List(context.Context) (map[string]units.State, error) {
+	w.hazard()
+	return maps.Clone(w.units), nil
+}
+
+func (w *world) Start(_ context.Context, service units.Service) error {
+	w.hazard()
+	if w.units[service.Name] != units.Absent {
+		return os.ErrExist
+	}
+	w.units[service.Name] = units.Running
+	if shim.Claim(service.Argv[2]) {
+		w.runs[idOf(service.Name)]++
+	} else {
+		w.exit(idOf(service.Name), 125)
+	}
+	w.hazard()
+	return nil
+}
+
+func (w *world) Signal(_ context.Context, name string, signal syscall.Signal) error {
+	id := idOf(name)
+	w.signals[id] = append(w.signals[id], signal)
+	if signal == syscall.SIGKILL && w.units[name] == units.Running {
+		w.exit(id, 137)
+	} else if signal == syscall.SIGKILL {
+		delete(w.used, "/stoker.slice/"+name)
+	}
+	return nil
+}
+
+func (w *world) Exit(_ context.Context, name string) (units.Exit, error) {
+	w.hazard()
+	return w.exits[name], nil
+}
+
+func (w *world) Remove(_ context.Context, name string) error {
+	w.hazard()
+	delete(w.units, name)
+	w.hazard()
+	return nil
+}

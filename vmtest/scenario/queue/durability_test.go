@@ -1,0 +1,237 @@
+//go:build all
+
+package queue_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"stoker/internal/control"
+	"stoker/policy/request"
+	"stoker/vmtest"
+)
+
+const (
+	submissions = 200
+	ledger      = scratch + "/ledger"
+)
+
+// submitMany submits jobs that note their number in the ledger, pausing while the daemon is known
+// to be away. It returns the number of each job whose id it was told.
+func submitMany(ctx context.Context, away *atomic.Bool) map[uint64]int {
+	acknowledged := map[uint64]int{}
+	for n := range submissions {
+		// Spread out, they meet kills at every stage.
+		for time.Sleep(100 * time.Millisecond); away.Load(); {
+			time.Sleep(10 * time.Millisecond)
+		}
+		job, err := control.SubmitJob.Call(ctx, control.SocketPath, control.Submission{
+			Requirements: request.TaskRequirements{Memory: 32 << 20},
+			Command: control.Command{Dir: []byte("/"), Args: [][]byte{
+				[]byte("/bin/sh"), []byte("-c"), fmt.Appendf(nil, "echo %d >>%s; exit %d", n, ledger, n%3),
+			}},
+		})
+		if err == nil {
+			acknowledged[job.ID] = n
+		}
+	}
+	return acknowledged
+}
+
+// The daemon is killed again and again while 200 jobs are submitted and run.
+func TestKills(t *testing.T) {
+	onNode(t, "--observe", func(t *testing.T, _ *node) {
+		var away atomic.Bool
+		var acknowledged map[uint64]int
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			acknowledged = submitMany(t.Context(), &away)
+		}()
+
+		random, kills := rand.New(rand.NewPCG(1, 1)), 0
+		for submitting := true; submitting; kills++ {
+			pid := ask(t, control.GetStatus, control.None{}).PID
+			select {
+			case <-done:
+				submitting = false
+			case <-time.After(time.Duration(random.Int64N(int64(3 * time.Second)))):
+			}
+			must(t, syscall.Kill(pid, syscall.SIGKILL))
+			away.Store(true)
+			vmtest.Output(t, "systemctl", "restart", "stoker")
+			away.Store(false)
+		}
+
+		jobs := ask(t, control.ListJobs, control.None{})
+		for _, job := range jobs {
+			ask(t, control.WaitJob, control.JobRequest{ID: job.ID})
+		}
+		runs := map[string]int{}
+		for n := range strings.FieldsSeq(vmtest.ReadFile(t, ledger)) {
+			if runs[n]++; runs[n] > 1 {
+				t.Errorf("submission %s ran twice", n)
+			}
+		}
+		for id, n := range acknowledged {
+			if job := jobOf(t, id); runs[fmt.Sprint(n)] != 1 || job.ExitCode == nil || *job.ExitCode != n%3 {
+				t.Errorf("submission %d ran %d times and is %+v", n, runs[fmt.Sprint(n)], job)
+			}
+		}
+		t.Logf("%d kills; %d of %d submissions were acknowledged, %d stored and %d run", kills, len(acknowledged), submissions, len(jobs), len(runs))
+		if len(runs) != len(jobs) || len(acknowledged) < submissions/2 || kills < 5 {
+			t.Error("a stored job did not run, or the test proved too little")
+		}
+	})
+}
+
+func TestTrouble(t *testing.T) {
+	onNode(t, "--observe", func(t *testing.T, n *node) {
+		n.story(t, "full disk", testFullDisk)
+		n.story(t, "reboot", testReboot)
+		n.story(t, "pressure", testPressure)
+		n.story(t, "endings", testEndings)
+	})
+}
+
+func fill(t *testing.T, path string) {
+	t.Helper()
+	if err := os.WriteFile(path, make([]byte, 2<<20), 0o600); err == nil {
+		t.Fatal("the disk took it all")
+	}
+}
+
+func testFullDisk(t *testing.T, n *node) {
+	const filler = "/var/lib/stoker/filler"
+	vmtest.Output(t, "systemctl", "stop", "stoker")
+	must(t, unix.Mount("tmpfs", "/var/lib/stoker", "tmpfs", 0, "size=1m,mode=755"))
+	fill(t, filler)
+	vmtest.Output(t, "systemctl", "start", "stoker")
+	refused(t, as(alice, "submit", "true"), "no space left on device")
+	must(t, os.Remove(filler))
+	vmtest.Output(t, "systemctl", "restart", "stoker")
+
+	gate, open := n.gate(t)
+	first := submit(t, alice, "--cpus 2", "sh", "-c", "echo before; cat "+gate+"; head -c 100000 /dev/zero; exit 3")
+	awaitOutput(t, first, "before")
+	accepted := []uint64{submit(t, alice, "", "true")}
+	fill(t, filler)
+	// The store may have a few free pages left, but not enough for these.
+	large := vmtest.Command{User: alice, Env: []string{"LARGE=" + strings.Repeat("x", 100_000)}, Argv: []string{vmtest.Binary(), "submit", "true"}}
+	refused(t, large, "the job was not queued: cannot write the queue to disk: write /var/lib/stoker/queue.db: no space left on device")
+	for full := false; !full; {
+		job, err := control.SubmitJob.Call(t.Context(), control.SocketPath, control.Submission{
+			Command: control.Command{Dir: []byte("/"), Args: [][]byte{[]byte("/bin/true")}},
+		})
+		if full = err != nil; !full {
+			accepted = append(accepted, job.ID)
+		}
+	}
+	open()
+	await(t, first, control.Failed, "")
+
+	vmtest.Output(t, "systemctl", "kill", "--signal=KILL", "stoker")
+	vmtest.Output(t, "systemctl", "restart", "stoker")
+	must(t, os.Remove(filler))
+	for _, id := range accepted {
+		await(t, id, control.Succeeded, "")
+	}
+	if job := jobOf(t, first); *job.ExitCode != 3 || len(ask(t, control.ListJobs, control.None{})) != 1+len(accepted) {
+		t.Errorf("the first job is %+v, or a refused job is listed", job)
+	}
+	large.Output(t)
+	must(t, unix.Mount("", "/var/lib/stoker", "", unix.MS_REMOUNT, "size=100m"))
+}
+
+// A guest cannot keep files over a real reboot, so this does what one does: it stops everything,
+// empties /run/stoker, and changes the boot's id.
+func testReboot(t *testing.T, _ *node) {
+	running, queued := hold(t, alice, "--cpus 2"), submit(t, bob, "--cpus 2", "true")
+	pidOf(t, running)
+	vmtest.Output(t, "systemctl", "stop", "stoker.service", "stoker.slice")
+	vmtest.Output(t, "systemctl", "reset-failed")
+	must(t, os.RemoveAll("/run/stoker"))
+	vmtest.WriteFile(t, scratch+"/boot_id", "the next boot\n")
+	must(t, os.Mkdir("/etc/systemd/system/stoker.service.d", 0o755))
+	vmtest.WriteFile(t, "/etc/systemd/system/stoker.service.d/boot.conf", "[Service]\nBindReadOnlyPaths="+scratch+"/boot_id:/proc/sys/kernel/random/boot_id\n")
+	vmtest.Output(t, "systemctl", "daemon-reload")
+	vmtest.Output(t, "systemctl", "start", "stoker")
+	await(t, running, control.Lost, "the machine restarted")
+	await(t, queued, control.Succeeded, "")
+}
+
+// Two predictions fail together, and only the worse of them is stopped.
+func testPressure(t *testing.T, n *node) {
+	const flags = "--name sweep --cpus 0.5 --memory 600M"
+	n.configure(t, "memory_budget = '700M'")
+	for range 2 {
+		await(t, submit(t, alice, flags, "true"), control.Succeeded, "")
+	}
+	gate, open := n.gate(t)
+	furthest := submit(t, alice, flags, "sh", "-c", "cat "+gate+"; dd if=/dev/zero bs=500M count=1 | sleep infinity")
+	slightly, _ := n.allocate(t, alice, flags, 280)
+	awaitPeak(t, slightly, 280)
+	open()
+	await(t, furthest, control.OOM, "the node ran short of memory, and this job was furthest over its reservation")
+	await(t, submit(t, bob, "--memory 32M", "true"), control.Succeeded, "")
+	await(t, slightly, control.Running, "")
+	n.configure(t, "")
+}
+
+func testEndings(t *testing.T, n *node) {
+	n.configure(t, "stop_grace = '1s'\nlog_limit = '64K'")
+	if job := await(t, submit(t, alice, "--time 3s", "sh", "-c", "trap '' TERM; sleep infinity"), control.Failed, "time limit of 3s"); *job.ExitCode != 137 {
+		t.Errorf("a job that ignored SIGTERM is %+v", job)
+	}
+
+	id := submit(t, alice, "", "sh", "-c", "setsid sleep infinity & echo $!")
+	await(t, id, control.Succeeded, "")
+	if stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pidOf(t, id))); err == nil && !strings.Contains(string(stat), ") Z ") {
+		t.Errorf("a process outlived its job: %s", stat)
+	}
+
+	for command, want := range map[string]int{"no-such-program": 127, "/etc/hosts": 126} {
+		if output, status := as(alice, "submit", "--wait", command).Try(t); status != want || !strings.Contains(output, command) {
+			t.Errorf("%s: exit status %d and %q, want %d", command, status, output, want)
+		}
+	}
+
+	id = submit(t, alice, "", "seq", "200000")
+	await(t, id, control.Succeeded, "")
+	var stat syscall.Stat_t
+	must(t, syscall.Stat(fmt.Sprintf("/var/lib/stoker/logs/%d.log", id), &stat))
+	if output := as(alice, "logs", fmt.Sprint(id)).Output(t); len(output) != 64<<10 || !strings.HasSuffix(output, "\n200000\n") || stat.Blocks*512 > 192<<10 {
+		t.Errorf("%d bytes of output, and %d on disk", len(output), stat.Blocks*512)
+	}
+
+	id = submit(t, alice, "", "printf", `a\033[2Jb\n`)
+	await(t, id, control.Succeeded, "")
+	if output := vmtest.Output(t, "script", "-qec", fmt.Sprint(vmtest.Binary(), " logs ", id), "/dev/null"); !strings.Contains(output, `a\x1b[2Jb`) {
+		t.Errorf("root's terminal got %q", output)
+	}
+
+	// The submitter can name this directory, but may not enter it.
+	must(t, os.Mkdir(scratch+"/private", 0o700))
+	t.Chdir(scratch + "/private")
+	refused(t, as(alice, "submit", "--wait", "true"), "enter the job's directory: chdir /run/scratch/private: permission denied")
+}
+
+func TestWithoutSystemd(t *testing.T) {
+	vmtest.Run(t, vmtest.Guest{}, func(t *testing.T) {
+		vmtest.StartStoker(t)
+		refused(t, as(alice, "submit", "true"), "this machine was not booted with systemd")
+		if got := []string{vmtest.Scheduler(t), vmtest.Stoker(t, "jobs", "--json")}; !slices.Equal(got, []string{"stoker", "[]\n"}) {
+			t.Errorf("the scheduler and the jobs are %q", got)
+		}
+	})
+}
