@@ -27,6 +27,7 @@ run:
 	go run ./vmtest/demo
 
 bench: setup
+	go run ./vmtest/bench/queue -o docs/queue-benchmark.md
 	go run ./vmtest/bench $(BENCHFLAGS)
 
 lint: setup

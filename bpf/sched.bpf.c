@@ -189,6 +189,15 @@ void BPF_PROG(stoker_disable, struct task_struct *p)
 	}
 }
 
+/* With interrupts off, as in enable, the allocator runs dry after a few threads and cannot refill.
+ */
+SEC("struct_ops.s/stoker_init_task")
+s32 BPF_PROG(stoker_init_task, struct task_struct *p)
+{
+	task_ctx(p);
+	return 0;
+}
+
 SEC("struct_ops.s/stoker_init")
 s32 BPF_PROG(stoker_init)
 {
@@ -206,6 +215,7 @@ struct sched_ext_ops stoker = {
 	.running = (void *)stoker_running,
 	.stopping = (void *)stoker_stopping,
 	.yield = (void *)stoker_yield,
+	.init_task = (void *)stoker_init_task,
 	.enable = (void *)stoker_enable,
 	.disable = (void *)stoker_disable,
 	.dump = (void *)stoker_dump,

@@ -62,6 +62,7 @@ const (
 	schedProgStokerEnqueue   = "stoker_enqueue"
 	schedProgStokerExit      = "stoker_exit"
 	schedProgStokerInit      = "stoker_init"
+	schedProgStokerInitTask  = "stoker_init_task"
 	schedProgStokerRunning   = "stoker_running"
 	schedProgStokerSelectCpu = "stoker_select_cpu"
 	schedProgStokerStopping  = "stoker_stopping"
@@ -129,6 +130,7 @@ type schedProgramSpecs struct {
 	StokerEnqueue   *ebpf.ProgramSpec `ebpf:"stoker_enqueue"`
 	StokerExit      *ebpf.ProgramSpec `ebpf:"stoker_exit"`
 	StokerInit      *ebpf.ProgramSpec `ebpf:"stoker_init"`
+	StokerInitTask  *ebpf.ProgramSpec `ebpf:"stoker_init_task"`
 	StokerRunning   *ebpf.ProgramSpec `ebpf:"stoker_running"`
 	StokerSelectCpu *ebpf.ProgramSpec `ebpf:"stoker_select_cpu"`
 	StokerStopping  *ebpf.ProgramSpec `ebpf:"stoker_stopping"`
@@ -261,6 +263,7 @@ type schedPrograms struct {
 	StokerEnqueue   *ebpf.Program `ebpf:"stoker_enqueue"`
 	StokerExit      *ebpf.Program `ebpf:"stoker_exit"`
 	StokerInit      *ebpf.Program `ebpf:"stoker_init"`
+	StokerInitTask  *ebpf.Program `ebpf:"stoker_init_task"`
 	StokerRunning   *ebpf.Program `ebpf:"stoker_running"`
 	StokerSelectCpu *ebpf.Program `ebpf:"stoker_select_cpu"`
 	StokerStopping  *ebpf.Program `ebpf:"stoker_stopping"`
@@ -278,6 +281,7 @@ func (p *schedPrograms) Close() error {
 		p.StokerEnqueue,
 		p.StokerExit,
 		p.StokerInit,
+		p.StokerInitTask,
 		p.StokerRunning,
 		p.StokerSelectCpu,
 		p.StokerStopping,

@@ -69,6 +69,7 @@ struct sched_ext_ops {
 	void (*running)(struct task_struct *);
 	void (*stopping)(struct task_struct *, bool);
 	bool (*yield)(struct task_struct *, struct task_struct *);
+	s32 (*init_task)(struct task_struct *, void *);
 	void (*enable)(struct task_struct *);
 	void (*disable)(struct task_struct *);
 	void (*dump)(struct scx_dump_ctx *);
