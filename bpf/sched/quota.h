@@ -257,6 +257,7 @@ __noinline int release_queue(u32 queue, bool is_full, u64 now)
 	start_walk(&walk, is_full);
 	for_queued(p, queue) {
 		struct task_ctx *t = known_task(p);
+		u64 kick;
 		s32 cpu;
 
 		if (!walk.refusals_left)
@@ -270,12 +271,13 @@ __noinline int release_queue(u32 queue, bool is_full, u64 now)
 			continue;
 
 		cpu = scx_bpf_pick_idle_cpu(p->cpus_ptr, 0);
-		if (cpu >= 0)
-			scx_bpf_kick_cpu(cpu, 0);
-		else
+		kick = cpu < 0 ? SCX(kick, KICK_IDLE) : 0;
+		if (cpu < 0)
 			cpu = scx_bpf_task_cpu(p);
 		release_to(&to, t, cpu, is_confined(p), now);
 		move_by_key(&p_it, p, to.queue, to.key);
+		/* A CPU that was found busy may have run out of work since. */
+		scx_bpf_kick_cpu(cpu, kick);
 	}
 	return 0;
 }

@@ -45,16 +45,22 @@ func sampled(look func(count func(hit bool))) func(time.Duration) float64 {
 	}
 }
 
+// confineObservers keeps the sampling from taking the very room that it is to show in use.
+func confineObservers(t *testing.T, cpus string) {
+	vmtest.Cgroup(t, stage.Observers, map[string]string{"cpuset.cpus": cpus})
+}
+
 func TestNodes(t *testing.T) {
-	const cpusPerNode = 3
+	const cpusPerNode = 4
 	stage.Run(t, vmtest.Guest{Sockets: 2, Cores: cpusPerNode, NUMA: true}, func(t *testing.T, s *stage.Stage) {
+		confineObservers(t, "0")
 		state := fakenvml.GPUs(2)
-		state.Devices[0].CPUs, state.Devices[1].CPUs = 0b000111, 0b111000
+		state.Devices[0].CPUs, state.Devices[1].CPUs = 0x0f, 0xf0
 		nvml := s.NVML(t, state)
 		// Each job begins on the wrong node, and its launcher never sleeps.
 		start := func(t *testing.T, node int, helpers string) *sim.Job {
-			wrong := []string{"cpus=0x38 ", "cpus=0x07 "}[node]
-			job := stage.Root.Script(t, wrong+"gpu "+helpers+" ready=launcher cpus=0x3f "+stage.Decode)
+			wrong := []string{"cpus=0xf0 ", "cpus=0x0f "}[node]
+			job := stage.Root.Script(t, wrong+"gpu "+helpers+" ready=launcher cpus=0xff "+stage.Decode)
 			state.Devices[node].Processes = []fakenvml.Process{{PID: job.PID, Memory: 1 << 30, Utilization: 90}}
 			nvml.Set(state)
 			stage.Await(t, job.PID, "on its GPU", func(task policy.Task) bool { return between(task.GPUID, uint32(node), uint32(node)) })
@@ -72,22 +78,23 @@ func TestNodes(t *testing.T) {
 		}
 
 		t.Run("WithRoom", func(t *testing.T) {
-			const worker = "fork [ ready=support cpus=0x3f repeat [ burn=3000 sleep=6000 ] ]"
+			const worker = "fork [ ready=support cpus=0xff repeat [ burn=3000 sleep=6000 ] ]"
 			for node, job := range []*sim.Job{start(t, 0, worker), start(t, 1, worker)} {
 				stage.Expect(t, "the part of a job's CPU time on its GPU's node", stage.Range{Least: 0.9, Most: 1}, 2*time.Second, onNode(t, job, node))
 			}
 		})
 		t.Run("SpillsOver", func(t *testing.T) {
-			job := start(t, 1, "thread=4 [ ready=support cpus=0x3f spin ]")
-			stage.Expect(t, "CPUs used by five threads", stage.Near(5), 2*time.Second, stage.Ratio(stage.CPU(t, job), stage.Wall))
-			stage.Expect(t, "the part on its GPU's node", stage.Range{Least: 0.5, Most: 0.7}, 2*time.Second, onNode(t, job, 1))
+			job := start(t, 1, "thread=5 [ ready=support cpus=0xff spin ]")
+			stage.Expect(t, "CPUs used by six threads", stage.Near(6), 2*time.Second, stage.Ratio(stage.CPU(t, job), stage.Wall))
+			stage.Expect(t, "the part on its GPU's node", stage.Range{Least: 0.6, Most: 0.75}, 2*time.Second, onNode(t, job, 1))
 		})
 	})
 }
 
 func TestLauncherGetsACore(t *testing.T) {
-	stage.Run(t, vmtest.Guest{Cores: 2, Threads: 2}, func(t *testing.T, _ *stage.Stage) {
-		// Three threads start on one core of two. The loops must end up sharing the other.
+	stage.Run(t, vmtest.Guest{Cores: 3, Threads: 2}, func(t *testing.T, _ *stage.Stage) {
+		confineObservers(t, "4-5")
+		// Three threads start on one core of the two left. The loops must end up sharing the other.
 		job := stage.Root.Script(t, "cpus=3 gpu ready=launcher cpus=0xf "+stage.Decode)
 		stage.AwaitRoles(t, job)
 		loops := stage.Root.Script(t, "cpus=3 thread [ ready cpus=0xf spin ] ready cpus=0xf spin")

@@ -36,7 +36,7 @@ func TestSoak(t *testing.T) {
 		readings := make([][]float64, len(gauges))
 		for end := time.Now().Add(length); time.Now().Before(end) || len(readings[0]) < 4; {
 			for _, storm := range storms {
-				storm.rage(t, r, stormLength/2)
+				storm.rage(t, r, stormLength)
 			}
 			r.expectProgress(t)
 			stage.Tasks(t)

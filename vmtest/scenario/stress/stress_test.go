@@ -11,7 +11,7 @@ import (
 	"stoker/vmtest/sim"
 )
 
-const stormLength = 2 * time.Second
+const stormLength = time.Second
 
 // residents are there throughout, so that each storm meets threads that are queued, parked and throttled.
 type residents struct {
@@ -56,8 +56,8 @@ func TestStorms(t *testing.T) {
 		t.Run("StoppedDaemon", func(t *testing.T) {
 			s.Daemon.Signal(syscall.SIGSTOP)
 			defer s.Daemon.Signal(syscall.SIGCONT)
-			churnCgroups(t, r, stormLength/2)
-			stormOfJobs(t, r, stormLength/2)
+			churnCgroups(t, r, stormLength)
+			stormOfJobs(t, r, stormLength)
 			r.expectProgress(t)
 		})
 		t.Run("SharesSurvive", func(t *testing.T) {

@@ -56,7 +56,7 @@ func AwaitRoles(t *testing.T, jobs ...*sim.Job) {
 
 func awaitAll(t *testing.T, what string, tids []int, wanted func(policy.Task) bool) map[int]policy.Task {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(30 * time.Millisecond) {
+	for began := time.Now(); ; time.Sleep(30 * time.Millisecond) {
 		tasks, missing := Tasks(t), 0
 		for _, tid := range tids {
 			if task, listed := tasks[tid]; !listed || !wanted(task) {
@@ -64,9 +64,12 @@ func awaitAll(t *testing.T, what string, tids []int, wanted func(policy.Task) bo
 			}
 		}
 		if missing == 0 {
+			if took := time.Since(began); took > time.Second {
+				t.Logf("%s after %.1f s", what, took.Seconds())
+			}
 			return tasks
 		}
-		if time.Now().After(deadline) {
+		if time.Since(began) > patience {
 			t.Fatalf("thread %d is not %s after %v: %s", missing, what, patience, Describe(tasks[missing]))
 		}
 	}
