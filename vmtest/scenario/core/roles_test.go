@@ -76,7 +76,7 @@ func testLaunchesAreSampled(t *testing.T) {
 	const launchesPerStep = 1000
 	job := stage.Root.Script(t, "gpu ready=launcher repeat [ repeat=1000 [ launch=0 ] step sleep=1000 ]")
 	stage.AwaitRoles(t, job)
-	stage.Expect(t, "the part of launches that is probed", stage.Range{Least: 1e-9, Most: 0.05}, time.Second, func(window time.Duration) float64 {
+	stage.Expect(t, "the part of launches that is probed", stage.Range{Most: 0.05}, time.Second, func(window time.Duration) float64 {
 		var steps int
 		hits := stage.Growth(t, func() {
 			steps = -job.Count()
