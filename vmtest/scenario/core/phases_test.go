@@ -60,7 +60,7 @@ func testPhases(t *testing.T) {
 func testFields(t *testing.T, s *stage.Stage) {
 	// The main thread spends about half of its time in iowait, the other thread none.
 	job := stage.Root.Script(t, `gpu thread [ ready=support repeat [ sleep=10000 ] ] ready=launcher
-		repeat [ burn=3000 launch=100 sync io=20000 futex=17000 step ]`)
+		repeat [ launch=100 sync burn=3000 io=20000 burn=3000 futex=14000 step ]`)
 	state := fakenvml.GPUs(4)
 	state.Devices[3].Processes = []fakenvml.Process{{PID: job.PID, Memory: 1 << 30, Utilization: 42}}
 	nvml := s.NVML(t, state)

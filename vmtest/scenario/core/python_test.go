@@ -45,16 +45,24 @@ func TestPyTorch(t *testing.T) {
 		}
 		stage.AwaitRoles(t, job)
 
-		stage.Root.Script(t, "fork=5 [ ready spin ] ready spin")
+		job.Pause()
+		loops := stage.Root.Script(t, "fork=5 [ ready spin ] ready spin")
+		loops.Pause()
+		// Everything rests in between, since loading the scheduler is slow in a saturated guest.
+		rate := func(mode string, window time.Duration) float64 {
+			s.Configure(t, `mode = "`+mode+`"`)
+			loops.Resume()
+			defer loops.Pause()
+			job.Resume()
+			defer job.Pause()
+			awaitSteps(t, job, 5)
+			return job.Measure(window).Rate
+		}
 		stage.Expect(t, "steps under stoker over steps under the kernel's scheduler", stage.Range{Least: 1.1, Most: math.Inf(1)}, 4*time.Second,
 			func(window time.Duration) float64 {
-				s.Configure(t, `mode = "observe"`)
-				without := job.Measure(window).Rate
-				s.Configure(t, `mode = "schedule"`)
-				with := job.Measure(window).Rate
+				with, without := rate("schedule", window), rate("observe", window)
 				t.Logf("steps a second on the simulated GPU: %.2f under stoker, %.2f under the kernel's scheduler", with, without)
 				return with / without
 			})
-		stage.AwaitRoles(t, job)
 	})
 }
