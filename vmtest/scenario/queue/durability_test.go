@@ -23,18 +23,19 @@ import (
 
 const (
 	submissions = 200
+	kills       = 10
 	ledger      = scratch + "/ledger"
 )
 
 // submitMany submits jobs that note their number in the ledger, pausing while the daemon is known
 // to be away. It returns the number of each job whose id it was told.
-func submitMany(ctx context.Context, away *atomic.Bool) map[uint64]int {
+func submitMany(ctx context.Context, away *atomic.Bool, sent *atomic.Int64) map[uint64]int {
 	acknowledged := map[uint64]int{}
 	for n := range submissions {
-		// Spread out, they meet kills at every stage.
-		for time.Sleep(100 * time.Millisecond); away.Load(); {
+		for time.Sleep(20 * time.Millisecond); away.Load(); {
 			time.Sleep(10 * time.Millisecond)
 		}
+		sent.Add(1)
 		job, err := control.SubmitJob.Call(ctx, control.SocketPath, control.Submission{
 			Requirements: request.TaskRequirements{Memory: 32 << 20},
 			Command: control.Command{Dir: []byte("/"), Args: [][]byte{
@@ -52,26 +53,28 @@ func submitMany(ctx context.Context, away *atomic.Bool) map[uint64]int {
 func TestKills(t *testing.T) {
 	onNode(t, "--observe", func(t *testing.T, _ *node) {
 		var away atomic.Bool
+		var sent atomic.Int64
 		var acknowledged map[uint64]int
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
-			acknowledged = submitMany(t.Context(), &away)
+			acknowledged = submitMany(t.Context(), &away, &sent)
 		}()
 
-		random, kills := rand.New(rand.NewPCG(1, 1)), 0
-		for submitting := true; submitting; kills++ {
-			pid := ask(t, control.GetStatus, control.None{}).PID
-			select {
-			case <-done:
-				submitting = false
-			case <-time.After(time.Duration(random.Int64N(int64(3 * time.Second)))):
+		random := rand.New(rand.NewPCG(1, 1))
+		for kill := range int64(kills) {
+			pid, after := ask(t, control.GetStatus, control.None{}).PID, (kill*submissions+random.Int64N(submissions))/kills
+			for sent.Load() <= after {
+				time.Sleep(time.Millisecond)
 			}
-			must(t, syscall.Kill(pid, syscall.SIGKILL))
+			time.Sleep(time.Duration(random.Int64N(int64(50 * time.Millisecond))))
 			away.Store(true)
+			must(t, syscall.Kill(pid, syscall.SIGKILL))
 			vmtest.Output(t, "systemctl", "restart", "stoker")
+			t.Logf("killed during submission %d", sent.Load())
 			away.Store(false)
 		}
+		<-done
 
 		jobs := ask(t, control.ListJobs, control.None{})
 		for _, job := range jobs {
@@ -89,7 +92,7 @@ func TestKills(t *testing.T) {
 			}
 		}
 		t.Logf("%d kills; %d of %d submissions were acknowledged, %d stored and %d run", kills, len(acknowledged), submissions, len(jobs), len(runs))
-		if len(runs) != len(jobs) || len(acknowledged) < submissions/2 || kills < 5 {
+		if len(runs) != len(jobs) || len(acknowledged) < submissions-2*kills {
 			t.Error("a stored job did not run, or the test proved too little")
 		}
 	})

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"stoker/internal/control"
 	"stoker/vmtest"
@@ -50,7 +51,7 @@ func idleGPUs() fakenvml.State {
 // onNode boots a guest and starts the service with these flags.
 func onNode(t *testing.T, flags string, body func(*testing.T, *node)) {
 	must(t, fakenvml.Build())
-	vmtest.Run(t, vmtest.Guest{Systemd: true, Sockets: 2, NUMA: true}, func(t *testing.T) {
+	vmtest.Run(t, vmtest.Guest{Systemd: true, Sockets: 2, NUMA: true, Timeout: 20 * time.Minute}, func(t *testing.T) {
 		n := &node{nvml: fakenvml.Install(t, scratch, idleGPUs())}
 		must(t, os.Chmod(scratch, os.ModeSticky|0o777))
 		must(t, os.WriteFile(scratch+"/mps-control", []byte(vmtest.ReadFile(t, "testdata/mps-control")), 0o755))
