@@ -38,7 +38,7 @@ func (w *windows) close(id uint32) {
 func (w *windows) want() {
 	for s := range w.samplers.Range {
 		select {
-		case s.(*sampler).wanted <- struct{}{}: //nolint:errcheck // The map holds nothing else.
+		case s.(*sampler).wanted <- struct{}{}:
 		default:
 		}
 	}

@@ -120,8 +120,11 @@ func TestFullMaps(t *testing.T) {
 		t.Run("jobs", func(t *testing.T) {
 			empty := fill(t, "jobs")
 			overflows := func() float64 { return vmtest.Metrics(t).Value("stoker_table_overflows_total") }
-			before, job := overflows(), runJob(t, system, alice)
-			vmtest.Eventually(t, "the job's calls to be counted", func() bool { return overflows() > before+200 })
+			if n := overflows(); n != 0 {
+				t.Errorf("%v overflows with room in every table", n)
+			}
+			job := runJob(t, system, alice)
+			vmtest.Eventually(t, "the job's calls to be counted", func() bool { return overflows() > 200 })
 			awaitRole(t, job.PID, "other")
 			awaitSteps(t, job)
 			empty()
