@@ -89,6 +89,7 @@ static int on_unpark_timer(void *map, u32 *key, struct timer *timer)
 	cpu_ctx(cpu)->unpark_at = 0;
 	if (!is_attached)
 		return 0;
+	bpf_rcu_read_lock();
 	for_queued(p, queue_of(llc, TIER_URGENT)) {
 		u64 due = p->scx.dsq_vtime;
 		const struct task_ctx *t;
@@ -108,6 +109,7 @@ static int on_unpark_timer(void *map, u32 *key, struct timer *timer)
 		else
 			scx_bpf_kick_cpu(cpu, SCX(kick, KICK_IDLE));
 	}
+	bpf_rcu_read_unlock();
 	return 0;
 }
 

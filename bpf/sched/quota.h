@@ -329,9 +329,11 @@ static int on_release_timer(void *map, u32 *key, struct timer *timer)
 	if (!is_attached || !is_throttling(now))
 		return 0;
 	release_at = now;
+	bpf_rcu_read_lock();
 	machine = get_mask(MACHINE_MASK);
 	if (machine && (cpu = scx_bpf_pick_idle_cpu((struct cpumask *)machine, 0)) >= 0)
 		scx_bpf_kick_cpu(cpu, 0);
+	bpf_rcu_read_unlock();
 	arm_release(now);
 	return 0;
 }

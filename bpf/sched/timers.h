@@ -12,6 +12,13 @@ ARRAY(cut_timers, BPF_MAP_TYPE_ARRAY, struct timer, MAX_CPUS);
 ARRAY(unpark_timers, BPF_MAP_TYPE_ARRAY, struct timer, MAX_CPUS);
 ARRAY(release_timer, BPF_MAP_TYPE_ARRAY, struct timer, 1);
 
+/*
+ * The timers are set up by a program that may sleep. Older verifiers take their callbacks to be
+ * such code too, and want an RCU lock around any use of a task or a CPU mask.
+ */
+extern void bpf_rcu_read_lock(void) __ksym;
+extern void bpf_rcu_read_unlock(void) __ksym;
+
 /* Pinned, so that the interrupt arrives on the CPU that has to act. */
 #define start_timer(map, index, at)                                                             \
 	do {                                                                                    \

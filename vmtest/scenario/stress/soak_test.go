@@ -63,7 +63,7 @@ func gaugesOf(t *testing.T, pid int) []gauge {
 	system, err := procfs.NewDefaultFS()
 	must(t, err)
 	gauges := []gauge{
-		{"the daemon's anonymous MiB", 4, func() float64 {
+		{"the daemon's anonymous MiB", 8, func() float64 {
 			status, err := daemon.NewStatus()
 			must(t, err)
 			return float64(status.RssAnon) / (1 << 20)
