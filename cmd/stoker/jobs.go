@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os/user"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -36,11 +37,8 @@ func jobsCommand() *cobra.Command {
 }
 
 func jobRows(jobs []control.Job, gpus []control.GPU, all bool, now time.Time) [][]string {
-	hidden := -recentJobs
-	for _, job := range jobs {
-		if job.State.Ended() && !all {
-			hidden++
-		}
+	if !all {
+		jobs = withoutOld(jobs)
 	}
 	indexes, users := map[string]string{}, map[uint32]string{}
 	for _, gpu := range gpus {
@@ -48,10 +46,6 @@ func jobRows(jobs []control.Job, gpus []control.GPU, all bool, now time.Time) []
 	}
 	rows := [][]string{{"ID", "USER", "NAME", "STATE", "EXIT", "TIME", "GPUS", "MEMORY RESERVED", "REASON"}}
 	for _, job := range jobs {
-		if job.State.Ended() && hidden > 0 {
-			hidden--
-			continue
-		}
 		if users[job.UID] == "" {
 			users[job.UID] = userName(job.UID)
 		}
@@ -72,6 +66,17 @@ func jobRows(jobs []control.Job, gpus []control.GPU, all bool, now time.Time) []
 		})
 	}
 	return rows
+}
+
+// withoutOld goes by when jobs ended, so that a long one is still there to see when it does.
+func withoutOld(jobs []control.Job) []control.Job {
+	ended := slices.DeleteFunc(slices.Clone(jobs), func(job control.Job) bool { return !job.State.Ended() })
+	slices.SortStableFunc(ended, func(a, b control.Job) int { return a.Finished.Compare(b.Finished) })
+	old := map[uint64]bool{}
+	for _, job := range ended[:max(0, len(ended)-recentJobs)] {
+		old[job.ID] = true
+	}
+	return slices.DeleteFunc(slices.Clone(jobs), func(job control.Job) bool { return old[job.ID] })
 }
 
 func userName(uid uint32) string {

@@ -31,3 +31,14 @@ func TestJobsTableKeepsActiveAndRecentJobsAndEscapesNames(t *testing.T) {
 		t.Errorf("--all shows %d rows", len(all))
 	}
 }
+
+func TestJobsTableShowsALongJobThatHasJustEnded(t *testing.T) {
+	now := time.Now()
+	jobs := []control.Job{{ID: 1, State: control.OOM, Finished: now}}
+	for id := range uint64(recentJobs) {
+		jobs = append(jobs, control.Job{ID: id + 2, State: control.Succeeded, Finished: now.Add(-time.Hour)})
+	}
+	if rows := jobRows(jobs, nil, false, now); len(rows) != 1+recentJobs || rows[1][0] != "1" || rows[2][0] != "3" {
+		t.Errorf("got %q", rows)
+	}
+}

@@ -30,6 +30,9 @@ func predictCommand() *cobra.Command {
 			if job.Copies < 0 || conditions.MinJobs < 1 {
 				return withUsageHint(cmd, errors.New("--copies must be at least 0, and --min-jobs at least 1"))
 			}
+			if conditions.Now < 0 || conditions.Now > admission.MaxTime {
+				return withUsageHint(cmd, fmt.Errorf(`--at %d is not in Unix seconds, as "date +%%s" prints them`, conditions.Now))
+			}
 			if !cmd.Flags().Changed("at") {
 				conditions.Now = time.Now().Unix()
 			}

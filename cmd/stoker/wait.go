@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -37,12 +38,22 @@ func awaitExit(cmd *cobra.Command, id uint64) error {
 	return exit
 }
 
+// answered is in a command's context once the daemon has answered it: from then on, a daemon that
+// is not running is one that restarts.
+type answered struct{}
+
 // callPatiently waits on a job for as long as it takes, through a restart of the daemon too.
 func callPatiently[Request, Reply any](cmd *cobra.Command, id uint64, route control.Route[Request, Reply], request Request) (Reply, error) {
 	var deadline time.Time
+	if cmd.Context().Value(answered{}) != nil {
+		deadline = time.Now().Add(restartPatience)
+	}
 	for {
 		began := time.Now()
 		reply, err := route.Call(cmd.Context(), socketPath, request)
+		if err == nil && cmd.Context().Value(answered{}) == nil {
+			cmd.SetContext(context.WithValue(cmd.Context(), answered{}, true))
+		}
 		hungUp := errors.Is(err, control.ErrHungUp)
 		if hungUp && (deadline.IsZero() || time.Since(began) > time.Second) {
 			deadline = time.Now().Add(restartPatience)

@@ -52,7 +52,7 @@ func addRuns(tx *bolt.Tx, uid uint32, runs []admission.Run) error {
 // Runs returns a user's runs, in the order in which they were added.
 func (s *Store) Runs(uid uint32) ([]admission.Run, error) {
 	runs := []admission.Run{}
-	err := s.db.View(func(tx *bolt.Tx) error {
+	err := s.view(func(tx *bolt.Tx) error {
 		bucket := tx.Bucket(runsBucket).Bucket(key(uint64(uid)))
 		if bucket == nil {
 			return nil

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime/debug"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -40,9 +41,10 @@ func Open(path string) (*Store, error) {
 	}
 	db, err := open(path)
 	if err != nil {
-		return nil, fmt.Errorf("open %s: %w; if it is damaged, move it away to start with an empty queue", path, err)
+		return nil, unreadable(path, err)
 	}
-	err = db.View(func(tx *bolt.Tx) error {
+	s := &Store{db}
+	err = s.view(func(tx *bolt.Tx) error {
 		var found []byte
 		if meta := tx.Bucket(metaBucket); meta != nil {
 			found = meta.Get(formatKey)
@@ -55,11 +57,39 @@ func Open(path string) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return &Store{db}, nil
+	return s, nil
 }
 
-func open(path string) (*bolt.DB, error) {
-	return bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second})
+func unreadable(path string, cause error) error {
+	return fmt.Errorf("read %s: %w; if it is damaged, move it away to start with an empty queue", path, cause)
+}
+
+func open(path string) (db *bolt.DB, err error) {
+	err = survive(func() (err error) {
+		db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second})
+		return err
+	})
+	return db, err
+}
+
+// survive turns bbolt's panic at a bad page, or its fault past the end of a file that was cut short,
+// into an error. Otherwise the CPU scheduler would die with the queue, at every start.
+func survive(use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the store is damaged (%.200s)", fmt.Sprint(cause))
+		}
+	}()
+	return use()
+}
+
+func (s *Store) view(read func(*bolt.Tx) error) error {
+	return survive(func() error { return s.db.View(read) })
+}
+
+func (s *Store) update(write func(*bolt.Tx) error) error {
+	return survive(func() error { return s.db.Update(write) })
 }
 
 // create gives the file its name last, so that a full disk or a crash leaves no half of one.
@@ -115,23 +145,32 @@ type Contents struct {
 	Jobs   []Job
 	LastID uint64
 	GPUs   map[string]GPU
+	// Users are those who have runs.
+	Users []uint32
 }
 
 // Load reads the jobs and the GPUs.
 func (s *Store) Load() (Contents, error) {
 	c := Contents{GPUs: map[string]GPU{}}
-	err := s.db.View(func(tx *bolt.Tx) error {
+	err := s.view(func(tx *bolt.Tx) error {
 		c.LastID = tx.Bucket(jobsBucket).Sequence()
 		return errors.Join(
 			each(tx.Bucket(jobsBucket), func(_ []byte, job Job) { c.Jobs = append(c.Jobs, job) }),
-			each(tx.Bucket(gpusBucket), func(uuid []byte, gpu GPU) { c.GPUs[string(uuid)] = gpu }))
+			each(tx.Bucket(gpusBucket), func(uuid []byte, gpu GPU) { c.GPUs[string(uuid)] = gpu }),
+			tx.Bucket(runsBucket).ForEachBucket(func(uid []byte) error {
+				c.Users = append(c.Users, uint32(binary.BigEndian.Uint64(uid)))
+				return nil
+			}))
 	})
-	return c, err
+	if err != nil {
+		return c, unreadable(s.db.Path(), err)
+	}
+	return c, nil
 }
 
 // Add writes a new job and its command.
 func (s *Store) Add(job *Job, process shim.Process) error {
-	return s.db.Update(func(tx *bolt.Tx) error {
+	return s.update(func(tx *bolt.Tx) error {
 		jobs := tx.Bucket(jobsBucket)
 		return errors.Join(jobs.SetSequence(job.ID), put(jobs, key(job.ID), job), put(tx.Bucket(commandsBucket), key(job.ID), process))
 	})
@@ -139,7 +178,7 @@ func (s *Store) Add(job *Job, process shim.Process) error {
 
 // Process returns the command of a job that has not ended.
 func (s *Store) Process(id uint64) (process shim.Process, err error) {
-	err = s.db.View(func(tx *bolt.Tx) error { return json.Unmarshal(tx.Bucket(commandsBucket).Get(key(id)), &process) })
+	err = s.view(func(tx *bolt.Tx) error { return json.Unmarshal(tx.Bucket(commandsBucket).Get(key(id)), &process) })
 	return process, err
 }
 
@@ -161,7 +200,7 @@ func (s *Store) Commit(c Changes) error {
 	if len(c.Jobs)+len(c.Runs)+len(c.GPUs) == 0 {
 		return nil
 	}
-	return s.db.Update(func(tx *bolt.Tx) (err error) {
+	return s.update(func(tx *bolt.Tx) (err error) {
 		for id, job := range c.Jobs {
 			if job == nil {
 				err = errors.Join(err, tx.Bucket(jobsBucket).Delete(key(id)))

@@ -3,6 +3,7 @@ package jobstore
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,6 +40,34 @@ func TestFilesThatAreNotOursAreRefusedAndLeftAlone(t *testing.T) {
 		_, err := Open(path)
 		if after, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), want) || string(after) != content {
 			t.Errorf("got %v, want %q and the file unchanged", err, want)
+		}
+	}
+}
+
+func TestDamageIsAnErrorAndNotACrash(t *testing.T) {
+	s, path := fresh(t)
+	for id := range uint64(40) {
+		job := &Job{Job: control.Job{ID: id + 1}}
+		job.Reservation = admission.Reservation{Policy: admission.Caps, Basis: admission.Basis{Kind: admission.KindCap}}
+		must(t, s.Add(job, shim.Process{}))
+	}
+	_, err := s.Load()
+	must(t, err)
+	whole, err := os.ReadFile(path)
+	must(t, err)
+	headers := whole[:2*os.Getpagesize()]
+	for name, content := range map[string][]byte{
+		"cut short": slices.Concat(headers, make([]byte, 10)), "zeroed": slices.Concat(headers, make([]byte, len(whole)-len(headers))),
+	} {
+		damaged := filepath.Join(t.TempDir(), "queue.db")
+		must(t, os.WriteFile(damaged, content, 0o600))
+		s, err := Open(damaged)
+		if err == nil {
+			_, err = s.Load()
+			must(t, s.Close())
+		}
+		if err == nil || !strings.Contains(err.Error(), "move it away") {
+			t.Errorf("%s: got %v", name, err)
 		}
 	}
 }

@@ -2,12 +2,13 @@ package queue
 
 import (
 	"stoker/internal/control"
+	"stoker/internal/jobstore"
 	"stoker/policy/admission"
 	"stoker/policy/request"
 )
 
-// reloadAfter is how many runs a history takes on before it is read afresh, without those that the store has dropped.
-const reloadAfter = 1000
+// trimAfter is how many runs a history takes on before it forgets those that the store has dropped.
+const trimAfter = 1000
 
 // history indexes one user's runs.
 type history struct {
@@ -21,17 +22,21 @@ func (h *history) add(runs ...admission.Run) {
 }
 
 func (q *Queue) historyOf(uid uint32) *history {
-	h := q.histories[uid]
-	if h == nil {
-		h = &history{}
-		q.histories[uid] = h
+	if q.histories[uid] == nil {
+		q.histories[uid] = &history{}
+	}
+	return q.histories[uid]
+}
+
+// loadHistories indexes every user's runs before any request can wait for it.
+func (q *Queue) loadHistories(users []uint32) {
+	for _, uid := range users {
 		runs, err := q.store.Runs(uid)
 		if err != nil {
 			q.Log.Warn("a user's history is damaged; going by what could be read", "uid", uid, "cause", err)
 		}
-		h.add(append(runs, q.unsaved.Runs[uid]...)...)
+		q.historyOf(uid).add(runs...)
 	}
-	return h
 }
 
 // record notes the end of a job that ran.
@@ -51,11 +56,11 @@ func (q *Queue) record(j *job) {
 		q.gpus.finish(j)
 	}
 	q.unsaved.Runs[j.UID] = append(q.unsaved.Runs[j.UID], run)
-	if h := q.histories[j.UID]; h != nil {
-		h.add(run)
-		if h.added++; h.added >= reloadAfter {
-			delete(q.histories, j.UID)
-		}
+	h := q.historyOf(j.UID)
+	h.add(run)
+	if h.added++; h.added%trimAfter == 0 {
+		h.host.Trim(q.Now().Unix(), jobstore.MaxRuns)
+		h.gpu.Trim(q.Now().Unix(), jobstore.MaxRuns)
 	}
 }
 

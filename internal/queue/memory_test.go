@@ -46,6 +46,29 @@ func TestWhoseHistoryCounts(t *testing.T) {
 	reserves(w.submit(alice, "", eval), 30*gib, admission.KindCap)
 }
 
+func TestPredictionsNeverWaitForTheDisk(t *testing.T) {
+	w := newWorld(t)
+	w.teach("memory = '40G'")
+	w.restart()
+	ended := w.jobs[1]
+	if err := w.store.Close(); err != nil {
+		t.Fatal(err)
+	}
+	predicts := func(runs int) {
+		t.Helper()
+		j := *ended
+		clear(w.unsaved.Runs)
+		if w.reserver()(&j); j.Reservation.Basis != (admission.Basis{Kind: admission.KindJob, Runs: runs}) {
+			t.Errorf("reserves %v, want it to go by %d runs", j.Reservation, runs)
+		}
+	}
+	predicts(1)
+	for range trimAfter {
+		w.record(ended)
+	}
+	predicts(1 + trimAfter)
+}
+
 func TestStaleSamplesFallBackOnCaps(t *testing.T) {
 	w := newWorld(t)
 	w.teach("memory = '50G'")
@@ -144,12 +167,13 @@ func BenchmarkPredict(b *testing.B) {
 	}
 	w.pass(1)
 	began := time.Now()
+	w.restart()
+	b.Logf("the queue took %v to open", time.Since(began))
 	j := w.jobs[w.submit(alice, "memory = '16G'", eval)]
-	first := time.Since(began)
 	for b.Loop() {
 		w.reserver()(j)
 	}
-	if b.ReportMetric(float64(first.Milliseconds()), "ms/first"); j.Reservation.Basis.Runs != jobstore.MaxRuns {
+	if j.Reservation.Basis.Runs != jobstore.MaxRuns {
 		b.Fatal(j.Reservation)
 	}
 }

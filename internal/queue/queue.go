@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -126,6 +128,7 @@ func (q *Queue) load() error {
 		return errors.Join(err, store.Close())
 	}
 	q.store, q.lastID, q.gpus.saved = store, contents.LastID, contents.GPUs
+	q.loadHistories(contents.Users)
 	for _, record := range contents.Jobs {
 		q.add(&job{Job: record})
 	}
@@ -135,14 +138,25 @@ func (q *Queue) load() error {
 			q.finish(j, control.Lost, "the machine restarted while it ran", q.Now())
 		}
 	}
+	q.skipUsedIDs()
+	return nil
+}
+
+// skipUsedIDs keeps a new job from being given the unit, or another user's log, of one from a
+// store that was moved away or replaced by an older copy.
+func (q *Queue) skipUsedIDs() {
 	if q.lastID == 0 && q.Units.Available() == nil {
-		// The units of a store that was moved away must not be taken for new jobs.
 		states, _ := q.Units.List(context.Background())
 		for name := range states {
 			q.lastID = max(q.lastID, idOf(name))
 		}
 	}
-	return nil
+	logs, _ := os.ReadDir(q.logDir())
+	for _, log := range logs {
+		if id, err := strconv.ParseUint(strings.TrimSuffix(log.Name(), ".log"), 10, 63); err == nil {
+			q.lastID = max(q.lastID, id)
+		}
+	}
 }
 
 // Close follows the end of Run. The jobs run on.

@@ -82,6 +82,19 @@ func TestNewStoreDoesNotAdoptOldUnits(t *testing.T) {
 	}
 }
 
+func TestNewStoreDoesNotHandOutOldLogs(t *testing.T) {
+	w := newWorld(t)
+	if err := os.WriteFile(w.logDir()+"/1.log", []byte("alice's"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	w.restart()
+	id := w.submit(bob, "", plain)
+	w.pass(1)
+	if chunk, err := w.ReadLog(as(bob), control.LogRequest{ID: id}); err != nil || len(chunk.Data) > 0 {
+		t.Errorf("bob read %q (%v)", chunk.Data, err)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	w := newWorld(t)
 	w.settings.MaxJobs, w.settings.MaxJobsPerUser = 3, 2

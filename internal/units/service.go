@@ -47,6 +47,8 @@ func (s Service) properties() []dbus.Property {
 	}
 	add("Slice", Slice)
 	add("RemainAfterExit", true)
+	// When a unit fails systemd signals what is left of it, and MPS has to be told first.
+	add("SuccessExitStatus", struct{ Codes, Signals []int32 }{Codes: everyExitCode()})
 	add("IgnoreSIGPIPE", false)
 	add("TimeoutStopUSec", uint64(max(job.Grace, time.Second).Microseconds()))
 	add("MemoryMax", job.Memory)
@@ -67,6 +69,14 @@ func (s Service) properties() []dbus.Property {
 		add("RuntimeMaxUSec", uint64(job.Runtime.Microseconds()))
 	}
 	return all
+}
+
+func everyExitCode() []int32 {
+	codes := make([]int32, 256)
+	for i := range codes {
+		codes[i] = int32(i)
+	}
+	return codes
 }
 
 func mask(members []int) []byte {

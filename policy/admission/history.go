@@ -85,11 +85,43 @@ func (h *History) Add(runs ...Run) {
 	}
 }
 
+// Trim forgets the runs that are too old to count at now, and the oldest of any beyond most.
+// Runs of the same second stay or go together.
+func (h *History) Trim(now int64, most int) {
+	var times []request.Size
+	for _, jobs := range h.profiles {
+		for _, entries := range jobs {
+			for _, e := range entries {
+				times = append(times, request.Size(e.finished))
+			}
+		}
+	}
+	oldest := now - HistorySeconds
+	if len(times) > most {
+		oldest = max(oldest, int64(nth(times, len(times)-most)))
+	}
+	for profile, jobs := range h.profiles {
+		for job, entries := range jobs {
+			if kept := since(entries, oldest); len(kept) == 0 {
+				delete(jobs, job)
+			} else if len(kept) < len(entries) {
+				jobs[job] = slices.Clone(kept)
+			}
+		}
+		if len(jobs) == 0 {
+			delete(h.profiles, profile)
+		}
+	}
+}
+
+func since(entries []entry, oldest int64) []entry {
+	return entries[sort.Search(len(entries), func(i int) bool { return entries[i].finished >= oldest }):]
+}
+
 // recent cuts entries down to the 30 days that end at now.
 func recent(entries []entry, now int64) []entry {
-	from := sort.Search(len(entries), func(i int) bool { return entries[i].finished >= now-HistorySeconds })
-	to := sort.Search(len(entries), func(i int) bool { return entries[i].finished > now })
-	return entries[from:to]
+	entries = since(entries, now-HistorySeconds)
+	return entries[:len(entries)-len(since(entries, now+1))]
 }
 
 // window cuts entries down to those no older than the given number of latest successes.

@@ -60,8 +60,8 @@ func OnGPU(runs []Run) (onGPU []Run) {
 	return onGPU
 }
 
-// maxFinished is in the year 5138. A later time is in milliseconds, and would never be counted.
-const maxFinished = 1e11
+// MaxTime is in the year 5138. A later time is in milliseconds, and would never be counted.
+const MaxTime = 1e11
 
 // ParseRuns reads JSON Lines, in any order. An error names its line.
 func ParseRuns(r io.Reader) ([]Run, error) {
@@ -98,7 +98,7 @@ func parseRun(line []byte) (Run, error) {
 	switch {
 	case run.Job == "" || run.Profile == "":
 		return run, errors.New("a run needs its job and its profile")
-	case run.Finished < 0 || run.Finished > maxFinished:
+	case run.Finished < 0 || run.Finished > MaxTime:
 		return run, errors.New("a run needs finished, in Unix seconds")
 	case !slices.Contains(Outcomes(), run.Outcome):
 		return run, fmt.Errorf("%q is not an outcome; use succeeded, failed, cancelled or oom", run.Outcome)

@@ -7,7 +7,11 @@ import (
 )
 
 // Turns records, for each user, when their turn last came. The lowest goes next.
-type Turns map[uint32]uint64
+type Turns map[uint32]Turn
+
+// Turn is when a user's oldest job last started, and when a later one last passed it. The two are
+// apart, or a job that its user's others keep passing would never reach the front.
+type Turn struct{ Oldest, Passing uint64 }
 
 // Start is a job to start now.
 type Start struct {
@@ -36,10 +40,21 @@ type line struct {
 	jobs []int
 	// shares is the user's allowance of GPU shares.
 	shares pool
-	// passed says that an earlier job of the user's waits. Starting later ones then costs no turn,
-	// or that job would never reach the front.
+	// turn orders the lines.
+	turn uint64
+	// passed says that an earlier job of the user's waits.
 	passed bool
 }
+
+// result is what became of a job that was considered.
+type result uint8
+
+const (
+	// outOfTheRunning is a job that neither took nor kept any of the node.
+	outOfTheRunning result = iota
+	awaitsGPUs
+	hadItsTurn
+)
 
 type planner struct {
 	Plan
@@ -57,13 +72,13 @@ func Decide(node *Node, running []Running, queued []Job, turns Turns) Plan {
 		Waiting: make([]int, len(node.GPUs)), Backlog: make([]float64, len(node.GPUs)),
 	}}
 	for user, turn := range turns {
-		p.Turns[user], p.clock = turn, max(p.clock, turn)
+		p.Turns[user], p.clock = turn, max(p.clock, turn.Oldest, turn.Passing)
 	}
 	byUser := map[uint32]*line{}
 	for i := range queued {
 		user := queued[i].User
 		if byUser[user] == nil {
-			byUser[user] = &line{user: user, shares: pool{size: uint64(node.GPUsPerUser * node.Sharing.Shares())}}
+			byUser[user] = &line{user: user, turn: turns[user].Oldest, shares: pool{size: uint64(node.GPUsPerUser * node.Sharing.Shares())}}
 		}
 		byUser[user].jobs = append(byUser[user].jobs, i)
 	}
@@ -77,22 +92,36 @@ func Decide(node *Node, running []Running, queued []Job, turns Turns) Plan {
 	}
 
 	lines := slices.SortedFunc(maps.Values(byUser), func(a, b *line) int {
-		return cmp.Or(cmp.Compare(turns[a.user], turns[b.user]), a.jobs[0]-b.jobs[0])
+		return cmp.Or(cmp.Compare(a.turn, b.turn), a.jobs[0]-b.jobs[0])
 	})
 	for len(lines) > 0 {
-		for _, l := range lines {
-			// A job that is out of the running does not use up its user's place in this round.
-			for contended := false; !contended && len(l.jobs) > 0; l.jobs = l.jobs[1:] {
-				contended = p.consider(l, l.jobs[0], &queued[l.jobs[0]])
-			}
-		}
+		p.round(lines, queued)
 		lines = slices.DeleteFunc(lines, func(l *line) bool { return len(l.jobs) == 0 })
 	}
 	return p.Plan
 }
 
-// consider starts the job or records why not. It returns whether the job took or kept any of the node.
-func (p *planner) consider(l *line, index int, job *Job) bool {
+// round gives each line a turn. A wait for GPUs, which can take days, does not use it up: the
+// user's other jobs go on taking turns with everybody's, by when one of them last started.
+func (p *planner) round(lines []*line, queued []Job) {
+	for len(lines) > 0 {
+		l := lines[0]
+		index := l.jobs[0]
+		l.jobs = l.jobs[1:]
+		switch result := p.consider(l, index, &queued[index]); {
+		case result == hadItsTurn || len(l.jobs) == 0:
+			lines = lines[1:]
+		case result == awaitsGPUs && l.turn < p.Turns[l.user].Passing:
+			l.turn = p.Turns[l.user].Passing
+			for i := 1; i < len(lines) && lines[i].turn < l.turn; i++ {
+				lines[i-1], lines[i] = lines[i], l
+			}
+		}
+	}
+}
+
+// consider starts the job or records why not.
+func (p *planner) consider(l *line, index int, job *Job) result {
 	claims := p.pools.claims(&job.Need)
 	wait := shortfall(claims)
 	var suitable, reachable, roomy gpuSet
@@ -129,11 +158,17 @@ func (p *planner) consider(l *line, index int, job *Job) bool {
 		take(claims)
 		take(allowance)
 		p.start(l, index, job, roomy)
-		return true
+		return hadItsTurn
 	}
 	p.Waits[index] = wait
 	p.countWaiting(job.GPUs, suitable)
-	return !wait.stuck && overLimit.resource == 0
+	switch {
+	case wait.stuck || overLimit.resource != 0:
+		return outOfTheRunning
+	case wait.resource == resourceGPUs:
+		return awaitsGPUs
+	}
+	return hadItsTurn
 }
 
 func (p *planner) start(l *line, index int, job *Job, roomy gpuSet) {
@@ -146,10 +181,13 @@ func (p *planner) start(l *line, index int, job *Job, roomy gpuSet) {
 		p.devices.take(job, start.GPUs, p.node.Sharing)
 	}
 	p.Starts = append(p.Starts, start)
-	if !l.passed {
-		p.clock++
-		p.Turns[l.user] = p.clock
+	turn := p.Turns[l.user]
+	if p.clock++; l.passed {
+		turn.Passing = p.clock
+	} else {
+		turn.Oldest = p.clock
 	}
+	p.Turns[l.user] = turn
 }
 
 func (p *planner) countWaiting(count int, suitable gpuSet) {

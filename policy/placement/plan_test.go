@@ -2,6 +2,7 @@ package placement
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,7 +56,7 @@ func TestDecide(t *testing.T) {
 		"users take turns": {gpus: 3, queue: []step{
 			{1, "gpus=1", "on g0"}, {1, "gpus=1", "on g2"}, {1, "gpus=1", "waiting for GPUs: needs 1, 0 with room"}, {2, "gpus=1", "on g1"},
 		}},
-		"the user served longest ago is first": {gpus: 1, turns: Turns{1: 9, 2: 3}, queue: []step{
+		"the user served longest ago is first": {gpus: 1, turns: Turns{1: {Oldest: 9}, 2: {Oldest: 3}}, queue: []step{
 			{1, "gpus=1", "waiting for GPUs"}, {2, "gpus=1", "on g0"},
 		}},
 		"CPU jobs pass as far as they leave room": {gpus: 1, queue: []step{
@@ -128,6 +129,30 @@ func TestDecide(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// The GPU is busy throughout, and there is room for one CPU job at a time.
+func TestUsersWhoWaitForGPUsStillShareTheCPUs(t *testing.T) {
+	onGPU, onCPUs := Need{NUMANode: -1, GPUs: 1, Shares: 1}, Need{NUMANode: -1, MilliCPUs: 8000}
+	for _, gpuJobs := range [][2]int{{1, 1}, {1, 0}, {0, 1}, {50, 0}, {50, 2}} {
+		var queued []Job
+		for user, count := range gpuJobs {
+			for _, need := range append(slices.Repeat([]Need{onGPU}, count), slices.Repeat([]Need{onCPUs}, 20)...) {
+				queued = append(queued, Job{ID: uint64(len(queued) + 2), User: uint32(user), Need: need})
+			}
+		}
+		var plan Plan
+		var started [2]int
+		for range 10 {
+			plan = Decide(testNode(1), []Running{{Job: Job{ID: 1, User: 9, Need: onGPU}, On: []string{"g0"}}}, queued, plan.Turns)
+			i := plan.Starts[0].Queued
+			started[queued[i].User]++
+			queued = slices.Delete(queued, i, i+1)
+		}
+		if started != [2]int{5, 5} {
+			t.Errorf("with %v jobs waiting for the GPU, the users started %v others", gpuJobs, started)
+		}
 	}
 }
 

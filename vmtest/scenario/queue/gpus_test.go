@@ -137,14 +137,23 @@ func testMPS(t *testing.T, n *node) {
 
 	// A daemon that runs but does not answer is as bad, and is left to the client that it has.
 	vmtest.WriteFile(t, scratch+"/deaf", "")
-	last := hold(t, bob, "--gpu-devices 3")
+	gate, open := n.gate(t)
+	last := submit(t, bob, "--gpu-devices 3", "sh", "-c", "sleep infinity & echo $!; cat "+gate+"; exit 3")
 	await(t, last, control.Queued, "its MPS daemon failed: no answer to get_server_list")
 	must(t, os.Remove(scratch+"/deaf"))
 	runsOn(t, last, 3)
 	runsOn(t, next, 3)
 
+	// MPS also hears first of a client that a failed command has left behind.
+	client = pidOf(t, last)
+	vmtest.WriteFile(t, scratch+"/clients", fmt.Sprintln(client))
+	open()
+	job := await(t, last, control.Failed, "")
+	if log := vmtest.ReadFile(t, dir+"/log/control.log"); *job.ExitCode != 3 || !strings.HasSuffix(log, fmt.Sprint("terminated ", client)) {
+		t.Errorf("the job exited with %d, and the MPS daemon's log is %q", *job.ExitCode, log)
+	}
+
 	cancel(t, next)
-	cancel(t, last)
 	n.configure(t, "")
 	others.Undo = true
 	ask(t, control.DrainGPUs, others)
