@@ -50,6 +50,8 @@ func TestPredictionsNeverWaitForTheDisk(t *testing.T) {
 	w := newWorld(t)
 	w.teach("memory = '40G'")
 	w.restart()
+	w.submit(bob, "", plain) // memory is sampled only while there are jobs
+	w.pass(1)
 	ended := w.jobs[1]
 	if err := w.store.Close(); err != nil {
 		t.Fatal(err)
