@@ -24,6 +24,8 @@ type submitFlags struct {
 	file, limit  string
 	after        request.Names
 	wait         bool
+	image        string
+	dryRun       bool
 }
 
 func submitCommand() *cobra.Command {
@@ -38,6 +40,9 @@ func submitCommand() *cobra.Command {
 			submission, err := f.submission(args)
 			if err != nil {
 				return withUsageHint(cmd, err)
+			}
+			if sent, err := f.forward(cmd, submission, args); sent || err != nil {
+				return err
 			}
 			job, err := call(cmd, control.SubmitJob, submission)
 			switch {
@@ -72,7 +77,8 @@ func (f *submitFlags) define(flags *pflag.FlagSet) {
 	flags.IntVar(&r.GPUShares, "gpu-shares", 0, "the `number` of a GPU's shares, under MPS (default 1)")
 	flags.Var(&r.NetworkBandwidth, "network", "reserve this many bytes a second of the network")
 	flags.Var(&r.DiskSpace, "disk", "reserve this much space on this directory's file system")
-	flags.StringVar(&r.ExecutionLocation, "location", "", "`where` to run: any (the default), local, or gpu for at least one GPU")
+	flags.StringVar(&r.ExecutionLocation, "location", "", "`where` to run: any (the default), local, gpu for at least one GPU, remote or a node's name for Slurm, cloud for Kubernetes")
+	flags.StringVar(&f.image, "image", "", "the container `image`, for --location cloud")
 	flags.Var(&r.Affinity.CPUAffinity, "cpu-list", "run only on these CPUs, such as 0-3,8")
 	flags.Func("numa-node", "use only this NUMA `node`'s CPUs, memory and GPUs", func(text string) error {
 		node, err := strconv.Atoi(text)
@@ -96,6 +102,7 @@ func (f *submitFlags) define(flags *pflag.FlagSet) {
 	flags.StringVar(&f.limit, "time", "", "stop the job after this `duration`, such as 90m or 1h30m")
 	flags.Func("class", "the CPU scheduler's `class`, such as training or background", func(text string) error { return f.Class.UnmarshalText([]byte(text)) })
 	flags.BoolVar(&f.wait, "wait", false, "print the job's output, and exit with its code")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "print what would go to Slurm or Kubernetes, and submit nothing")
 	hideZeroSizes(flags)
 }
 
@@ -138,6 +145,7 @@ func (f *submitFlags) submission(args []string) (s control.Submission, err error
 		}
 		s.TimeLimit = limit.Seconds()
 	}
+	s.Requirements.ExecutionLocation = strings.TrimSpace(s.Requirements.ExecutionLocation)
 	if err := s.Requirements.Validate(); err != nil {
 		return s, err
 	}

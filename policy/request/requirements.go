@@ -4,7 +4,6 @@ package request
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -122,16 +121,35 @@ func (n Names) HasHost(host string) bool {
 
 // RunsOn returns nil if the job may run on this host, else why not.
 func (r TaskRequirements) RunsOn(host string) error {
-	if r.Affinity.AvoidNodes.HasHost(host) {
-		return fmt.Errorf("avoid_nodes names %s, the only node that this queue runs jobs on; submit from another node", host)
+	switch engine := r.Engine(host); {
+	case engine != NodeQueue:
+		return fmt.Errorf(`location %q is not this node (%s) and needs %s, which "stoker submit" reaches and the daemon does not`,
+			r.ExecutionLocation, host, engine)
+	case r.Affinity.AvoidNodes.HasHost(host):
+		return fmt.Errorf("avoid_nodes names %s, the only node that this queue runs jobs on; add --location remote for Slurm, or submit from another node", host)
 	}
+	return nil
+}
+
+// Engine is what runs a job.
+type Engine string
+
+// The engines.
+const (
+	NodeQueue  Engine = "the node queue"
+	Slurm      Engine = "Slurm"
+	Kubernetes Engine = "Kubernetes"
+)
+
+// Engine returns where the location sends a job that is submitted on host.
+func (r TaskRequirements) Engine(host string) Engine {
 	switch location := strings.ToLower(r.ExecutionLocation); {
-	case slices.Contains([]string{"", "any", "local", "gpu"}, location), Names{location}.HasHost(host):
-		return nil
 	case location == "cloud":
-		return errors.New(`location "cloud" needs Kubernetes, to which stoker does not submit; use kubectl, or any, local or gpu`)
-	default:
-		return fmt.Errorf("location %q is not this node (%s) and needs Slurm, to which stoker does not submit; "+
-			"use sbatch, or any, local or gpu", r.ExecutionLocation, host)
+		return Kubernetes
+	case location == "remote":
+		return Slurm
+	case slices.Contains([]string{"", "any", "local", "gpu"}, location), Names{location}.HasHost(host):
+		return NodeQueue
 	}
+	return Slurm
 }
