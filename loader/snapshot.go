@@ -2,7 +2,6 @@ package loader
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -23,38 +22,60 @@ func (e *Engine) Tasks(visit func(policy.Task)) error {
 	defer file.Close()
 
 	var r senseTaskReport
-	// Decoding by reflection would cost more than the kernel's whole walk.
-	record := unsafe.Slice((*byte)(unsafe.Pointer(&r)), unsafe.Sizeof(r)) //nolint:gosec // r has the C layout.
-	for reports := bufio.NewReaderSize(file, 32<<10); ; {
-		if _, err := io.ReadFull(reports, record); errors.Is(err, io.EOF) {
+	for reports := bufio.NewReaderSize(file, reportBuffer); ; {
+		if err := r.read(reports); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("list threads: %w", err)
 		}
-		visit(policy.Task{
-			TID: r.Tid, PID: r.Pid, UID: r.Uid, Comm: unix.ByteSliceToString(r.Comm[:]),
-			Role: policy.Role(r.Role), Phase: policy.Phase(r.Phase), Class: policy.Class(r.TenantClass), Job: r.Job,
-			TaskUpdate: decodeUpdate(r.Fields),
-			Syncs:      r.NrSyncs, SyncNs: r.SyncNs, RunqueueNs: r.WaitNs, LentNs: r.LentNs,
-		})
+		visit(r.task())
 	}
 }
 
-// Census counts the machine's threads by role, at a fraction of the cost of Tasks.
-func (e *Engine) Census() (threads [policy.NumRoles]int, err error) {
+const reportBuffer = 32 << 10
+
+// read does without reflection, which would cost more than the kernel's whole walk.
+func (r *senseTaskReport) read(from io.Reader) error {
+	_, err := io.ReadFull(from, unsafe.Slice((*byte)(unsafe.Pointer(r)), unsafe.Sizeof(*r))) //nolint:gosec // r has the C layout.
+	return err
+}
+
+func (r *senseTaskReport) task() policy.Task {
+	return policy.Task{
+		TID: r.Tid, PID: r.Pid, UID: r.Uid, Comm: unix.ByteSliceToString(r.Comm[:]),
+		Role: policy.Role(r.Role), Phase: policy.Phase(r.Phase), Class: policy.Class(r.TenantClass), Job: r.Job,
+		TaskUpdate: decodeUpdate(r.Fields),
+		Syncs:      r.NrSyncs, SyncNs: r.SyncNs, RunqueueNs: r.WaitNs, LentNs: r.LentNs,
+	}
+}
+
+// Census counts the machine's threads by role, at a fraction of the cost of Tasks. It visits only
+// those of GPU jobs that launch, or have waited for a GPU or lent CPU.
+func (e *Engine) Census(visit func(policy.Task)) (threads [policy.NumRoles]int, err error) {
 	file, err := e.census.Open()
 	if err != nil {
 		return threads, fmt.Errorf("count threads: %w", err)
 	}
 	defer file.Close()
-	roles, err := io.ReadAll(file)
-	if err != nil {
-		return threads, fmt.Errorf("count threads: %w", err)
+	var r senseTaskReport
+	for reports := bufio.NewReaderSize(file, reportBuffer); ; {
+		role, err := reports.ReadByte()
+		if errors.Is(err, io.EOF) {
+			return threads, nil
+		}
+		reported := policy.Role(role) == policy.NumRoles
+		if err == nil && reported {
+			err = r.read(reports)
+		}
+		if err != nil {
+			return threads, fmt.Errorf("count threads: %w", err)
+		}
+		if reported {
+			role = r.Role
+			visit(r.task())
+		}
+		threads[role]++
 	}
-	for role := range threads {
-		threads[role] = bytes.Count(roles, []byte{byte(role)})
-	}
-	return threads, nil
 }
 
 // Stats returns the counters, summed over CPUs.

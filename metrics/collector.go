@@ -22,6 +22,8 @@ type Snapshot struct {
 	Jobs, Libraries int
 	// Throttled must hold no path twice.
 	Throttled []Throttled
+	// Workloads must hold no name twice.
+	Workloads []Workload
 
 	// NVMLUp says that NVML is answering. Devices is empty otherwise.
 	NVMLUp       bool
@@ -33,7 +35,8 @@ type Snapshot struct {
 
 // Throttled is what cpu.max has cost the cgroup at a path.
 type Throttled struct {
-	Path string
+	Path     string
+	Workload policy.Workload
 	policy.CgroupThrottling
 }
 
@@ -79,7 +82,7 @@ type collector struct {
 // the scrape: a counter that fell to zero would pass for a restart.
 func NewCollector(read func() (Snapshot, error)) prometheus.Collector {
 	c := &collector{read: read}
-	for _, group := range [][]family{daemonFamilies(), threadFamilies(), schedulerFamilies(), gpuFamilies(), queueFamilies(), loadFamilies()} {
+	for _, group := range [][]family{daemonFamilies(), threadFamilies(), workloadFamilies(), schedulerFamilies(), gpuFamilies(), queueFamilies(), loadFamilies()} {
 		c.families = append(c.families, group...)
 	}
 	return c

@@ -34,9 +34,11 @@ func scrape(t *testing.T, s Snapshot) string {
 }
 
 func example() Snapshot {
+	job := policy.Workload{Kind: policy.WorkloadSlurm, Name: "7"}
 	s := Snapshot{
 		Mode: policy.ModeObserve, Ejections: 2,
-		Throttled: []Throttled{{`/a"b`, policy.CgroupThrottling{Throttles: 3, Time: time.Second}}},
+		Throttled: []Throttled{{`/a"b`, job, policy.CgroupThrottling{Throttles: 3, Time: time.Second}}},
+		Workloads: []Workload{{Workload: job, GPUs: 1 << 3, LauncherWait: 2 * time.Second}},
 		Devices: []policy.Device{
 			{Index: 0, Utilization: 85, MemoryTotal: 8, MemoryUsed: 2},
 			{Index: 1, Utilization: -1, Fault: "lost"},
@@ -59,7 +61,8 @@ func TestSamples(t *testing.T) {
 		`stoker_runqueue_wait_seconds_bucket{role="launcher",le="4.294967296"} 3`,
 		`stoker_runqueue_wait_seconds_bucket{role="launcher",le="+Inf"} 7`,
 		`stoker_gpu_sync_latency_seconds{gpu="0"} 0.25`, `stoker_queue_reservations_total{basis="profile-max"} 0`,
-		`stoker_cgroup_throttled_seconds_total{cgroup="/a\"b"} 1`,
+		`stoker_cgroup_throttled_seconds_total{cgroup="/a\"b",kind="slurm",workload="7"} 1`,
+		`stoker_workload_gpu_info{gpu="3",kind="slurm",workload="7"} 1`, `stoker_workload_launcher_wait_seconds_total{kind="slurm",workload="7"} 2`,
 		`stoker_gpu_utilization_ratio{gpu="0"} 0.85`, `stoker_gpu_memory_used_bytes{gpu="0"} 2`, `stoker_gpu_up{gpu="1"} 0`,
 	} {
 		if !strings.Contains(text, line+"\n") {

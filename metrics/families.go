@@ -92,9 +92,9 @@ func waitHistogram() family {
 
 func schedulerFamilies() []family {
 	byCgroup := func(name, help string, read func(Throttled) float64) family {
-		return labelled(counter, name, help, []string{"cgroup"}, func(s *Snapshot, emit emit) {
+		return labelled(counter, name, help, []string{"cgroup", "kind", "workload"}, func(s *Snapshot, emit emit) {
 			for _, t := range s.Throttled {
-				emit(read(t), t.Path)
+				emit(read(t), t.Path, string(t.Workload.Kind), t.Workload.Name)
 			}
 		})
 	}

@@ -9,6 +9,7 @@ const missesToDeny = 2
 type Candidate struct {
 	PID, UID uint32
 	Cgroup   string
+	Workload Workload
 	// MPSServer marks NVIDIA's MPS server, which NVML may list in place of its clients.
 	MPSServer          bool
 	NCCLStart, NCCLEnd uint64
@@ -140,7 +141,7 @@ func shares(candidates []Candidate, held map[uint32][]holding, rules Rules) []ui
 		if gpus[i] == 0 {
 			gpus[i] = 1 // not listed yet: the least that a job of its own holds
 		}
-		classes[i] = rules.classOf(c.Cgroup, c.UID)
+		classes[i] = rules.classOf(c)
 		largest[classes[i]] = max(largest[classes[i]], gpus[i], 1)
 	}
 	percents := make([]uint32, len(candidates))

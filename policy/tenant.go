@@ -38,18 +38,25 @@ type Rule struct {
 	// Cgroup is a glob for a path below the cgroup root. It matches descendants too.
 	Cgroup string
 	// Unit is a glob for a slice or unit of the system's service manager.
-	Unit  string
-	UID   *uint32
-	Class Class
+	Unit string
+	// Pod is a glob for NAMESPACE/NAME, and SlurmJob one for a job's id.
+	Pod, SlurmJob string
+	UID           *uint32
+	Class         Class
+}
+
+func (r Rule) matches(cgroup string, w Workload) bool {
+	return matchesAncestor(r.Cgroup, cgroup) || matchesUnit(r.Unit, cgroup) ||
+		w.matches(WorkloadPod, r.Pod) || w.matches(WorkloadSlurm, r.SlurmJob)
 }
 
 // Rules are tried in order, and the first match wins.
 type Rules []Rule
 
-// ForCgroup returns what the first rule that matches a cgroup's path says.
-func (rules Rules) ForCgroup(cgroup string) (Assignment, bool) {
+// ForCgroup returns what the first rule that matches a cgroup's path or its workload says.
+func (rules Rules) ForCgroup(cgroup string, w Workload) (Assignment, bool) {
 	for i, rule := range rules {
-		if matchesAncestor(rule.Cgroup, cgroup) || matchesUnit(rule.Unit, cgroup) {
+		if rule.matches(cgroup, w) {
 			return Assignment{Class: rule.Class, Rule: uint32(i)}, true
 		}
 	}
@@ -67,9 +74,9 @@ func (rules Rules) ByUser() map[uint32]Assignment {
 	return users
 }
 
-func (rules Rules) classOf(cgroup string, uid uint32) Class {
+func (rules Rules) classOf(c Candidate) Class {
 	for _, rule := range rules {
-		if (rule.UID != nil && *rule.UID == uid) || matchesAncestor(rule.Cgroup, cgroup) || matchesUnit(rule.Unit, cgroup) {
+		if (rule.UID != nil && *rule.UID == c.UID) || rule.matches(c.Cgroup, c.Workload) {
 			return rule.Class
 		}
 	}

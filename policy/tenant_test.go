@@ -27,7 +27,7 @@ func TestRules(t *testing.T) {
 		`/a\x2db.slice/c.service`:                                 3,
 		"/":                                                       -1,
 	} {
-		got, ok := rules.ForCgroup(cgroup)
+		got, ok := rules.ForCgroup(cgroup, Workload{})
 		if ok != (want >= 0) || (ok && got != Assignment{rules[want].Class, uint32(want)}) {
 			t.Errorf("%s: got %+v, %t, want rule %d", cgroup, got, ok, want)
 		}
@@ -35,7 +35,7 @@ func TestRules(t *testing.T) {
 	if diff := cmp.Diff(map[uint32]Assignment{7: {ClassOptOut, 1}}, rules.ByUser()); diff != "" {
 		t.Error(diff)
 	}
-	if got := rules.classOf("/batch/job-1", 7); got != ClassOptOut {
+	if got := rules.classOf(Candidate{Cgroup: "/batch/job-1", UID: 7}); got != ClassOptOut {
 		t.Errorf("the earlier rule for the user lost to %v", got)
 	}
 }

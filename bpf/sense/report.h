@@ -47,12 +47,34 @@ __noinline int add_job_fields(struct task_update *f, const struct task_ctx *t,
 	return 0;
 }
 
+static __always_inline void write_report(struct bpf_iter__task *ctx, struct task_struct *p,
+					 const struct task_ctx *t, const struct verdict *v, u64 now)
+{
+	struct task_report r = {};
+
+	r.tid = p->pid;
+	r.pid = p->tgid;
+	r.uid = p->real_cred->uid.val;
+	bpf_probe_read_kernel_str(r.comm, sizeof(r.comm), p->comm);
+	r.job = v->job;
+	r.role = v->role;
+	r.phase = phase_of(t, v, now);
+	r.tenant_class = v->tenant_class;
+	r.fields = v->overrides;
+	add_thread_fields(&r.fields, t, now);
+	add_job_fields(&r.fields, t, v, now);
+	r.nr_syncs = t->nr_syncs;
+	r.sync_ns = t->sync_ns;
+	r.wait_ns = t->wait_ns;
+	r.lent_ns = t->lent_ns;
+	bpf_seq_write(ctx->meta->seq, &r, sizeof(r));
+}
+
 SEC("iter/task")
 int report_task(struct bpf_iter__task *ctx)
 {
 	struct task_struct *p = ctx->task;
 	u64 now = bpf_ktime_get_ns();
-	struct task_report r = {};
 	const struct task_ctx *t;
 	struct verdict v;
 
@@ -62,29 +84,14 @@ int report_task(struct bpf_iter__task *ctx)
 	if (!t)
 		return 0;
 	judge(p, t, &v, now);
-
-	r.tid = p->pid;
-	r.pid = p->tgid;
-	r.uid = p->real_cred->uid.val;
-	bpf_probe_read_kernel_str(r.comm, sizeof(r.comm), p->comm);
-	r.job = v.job;
-	r.role = v.role;
-	r.phase = phase_of(t, &v, now);
-	r.tenant_class = v.tenant_class;
-	r.fields = v.overrides;
-	add_thread_fields(&r.fields, t, now);
-	add_job_fields(&r.fields, t, &v, now);
-	r.nr_syncs = t->nr_syncs;
-	r.sync_ns = t->sync_ns;
-	r.wait_ns = t->wait_ns;
-	r.lent_ns = t->lent_ns;
-	bpf_seq_write(ctx->meta->seq, &r, sizeof(r));
+	write_report(ctx, p, t, &v, now);
 	return 0;
 }
 
 /*
- * One byte for each thread: its role. Each scrape walks all threads, so those of a process
- * that was just found to be in no job are not judged again.
+ * One byte for each thread: its role, or for the few that drive a GPU NR_ROLES and then a whole
+ * report. Each scrape walks all threads, so those of a process that was just found to be in no
+ * job are not judged again.
  */
 SEC("iter/task")
 int report_role(struct bpf_iter__task *ctx)
@@ -99,8 +106,16 @@ int report_role(struct bpf_iter__task *ctx)
 		return 0;
 	if ((p->pid == p->tgid || p->tgid != jobless || lookup(task_updates, (u32)p->pid)) &&
 	    (t = task_ctx(p))) {
-		judge(p, t, &v, bpf_ktime_get_ns());
+		u64 now = bpf_ktime_get_ns();
+
+		judge(p, t, &v, now);
 		jobless = v.job || v.tenant_class == CLASS_OPT_OUT ? 0 : p->tgid;
+		if (v.job && (v.role == ROLE_LAUNCHER || t->nr_syncs || t->lent_ns)) {
+			role = NR_ROLES;
+			bpf_seq_write(ctx->meta->seq, &role, sizeof(role));
+			write_report(ctx, p, t, &v, now);
+			return 0;
+		}
 		role = v.role;
 	}
 	bpf_seq_write(ctx->meta->seq, &role, sizeof(role));

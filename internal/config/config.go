@@ -9,6 +9,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/prometheus/exporter-toolkit/web"
+
 	"stoker/policy"
 )
 
@@ -21,12 +23,14 @@ const maxFileSize = 1 << 20
 type Config struct {
 	Mode policy.Mode
 	// Listen is the address of the metrics; empty for none.
-	Listen   string
-	Fairness policy.Fairness
-	Params   policy.Params
-	NVML     NVML
-	Rules    policy.Rules
-	Queue    Queue
+	Listen string
+	// WebConfig is the path of exporter-toolkit's file for TLS and authentication; empty for neither.
+	WebConfig string
+	Fairness  policy.Fairness
+	Params    policy.Params
+	NVML      NVML
+	Rules     policy.Rules
+	Queue     Queue
 }
 
 // NVML says how to reach NVIDIA's management library.
@@ -60,7 +64,15 @@ func Load(path string) (Config, error) {
 	if err != nil {
 		return Config{}, fmt.Errorf("read the configuration: %w", err)
 	}
-	return Parse(path, text)
+	config, err := Parse(path, text)
+	if err != nil {
+		return Config{}, err
+	}
+	if err := web.Validate(config.WebConfig); err != nil {
+		// Not wrapped: a missing certificate must not pass for a missing configuration, which means the defaults.
+		return Config{}, fmt.Errorf("%s: web_config: %s: %s", path, config.WebConfig, err.Error())
+	}
+	return config, nil
 }
 
 // ReadFile reads a file of settings, and gives up at 1 MiB.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -131,6 +132,8 @@ func TestErrorsNameThePlace(t *testing.T) {
 		"[thresholds]\ngpu_idle_percent = 90":        "f.toml:1: thresholds: gpu_idle_percent (90) must not be above",
 		"[rules]\nuser = 0":                          "f.toml:1: rules: start each rule with [[rules]]",
 		rule + "[[rules]]\nunit = 'a'":               "f.toml:4: rules[2]: no class",
+		rule + "[[rules]]\npod = 'vllm'":             `f.toml:5: rules[2].pod: "vllm" is not NAMESPACE/NAME`,
+		rule + "[[rules]]\nnamespace = 'ml/a'":       `f.toml:5: rules[2].namespace: "ml/a" is not a namespace`,
 		rule + "unit = 'a'":                          "f.toml:1: rules[1]: give exactly one of",
 		rule + "[[rules]]\nclass = 'gold'":           `f.toml:5: rules[2].class: "gold" is not a class`,
 		rule + "[[rules]]\ncgroup = '/a/['":          `f.toml:5: rules[2].cgroup: "/a/[" is not a name or a glob`,
@@ -173,4 +176,29 @@ func TestDamagedFilesAreAcceptedOrPlaced(t *testing.T) {
 			t.Fatal(err)
 		}
 	})
+}
+
+func TestRulesForPodsAndSlurmJobs(t *testing.T) {
+	got := mustParse(t, `rules = [
+		{namespace = "ML", class = "training"}, {pod = " web/api-* ", class = "inference"},
+		{slurm_job = 42, class = "opt-out"}, {slurm_job = "*", class = "background"},
+	]`).Rules
+	want := policy.Rules{
+		{Pod: "ml/*", Class: policy.ClassTraining}, {Pod: "web/api-*", Class: policy.ClassInference},
+		{SlurmJob: "42", Class: policy.ClassOptOut}, {SlurmJob: "*", Class: policy.ClassBackground},
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+// Load takes a default file that does not exist for an empty one, which would serve the metrics to anybody.
+func TestMissingWebConfigIsNotAMissingConfiguration(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "stoker.toml")
+	if err := os.WriteFile(path, fmt.Appendf(nil, "web_config = %q", path+".absent"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Load(path); err == nil || errors.Is(err, os.ErrNotExist) || !strings.Contains(err.Error(), "web_config") {
+		t.Errorf("got %v", err)
+	}
 }

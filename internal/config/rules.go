@@ -49,20 +49,30 @@ func parseRule(doc *document, at string, value any) (policy.Rule, error) {
 	if !ok {
 		return rule, doc.errorAt(at, isNot(value, "a table; start each rule with [[rules]]"))
 	}
+	var namespace string
 	err := doc.apply(at, table, settings{
-		at + ".cgroup": text(&rule.Cgroup, checkGlob),
-		at + ".unit":   text(&rule.Unit, checkUnit),
-		at + ".user":   userID(&rule.UID),
-		at + ".class":  named(&rule.Class),
+		at + ".cgroup":    text(&rule.Cgroup, checkGlob),
+		at + ".unit":      text(&rule.Unit, checkUnit),
+		at + ".namespace": text(&namespace, checkNamespace),
+		at + ".pod":       text(&rule.Pod, checkPod),
+		at + ".slurm_job": slurmJob(&rule.SlurmJob),
+		at + ".user":      userID(&rule.UID),
+		at + ".class":     named(&rule.Class),
 	})
 	switch {
 	case err != nil:
 		return rule, err
 	case rule.Class == policy.NumClasses:
 		return rule, doc.errorAt(at, errors.New(`no class; add one, such as class = "training"`))
+	case namespace != "" && rule.Pod != "":
+		return rule, doc.errorAt(at, errors.New(`give the namespace as part of the pod, as in pod = "NAMESPACE/NAME"`))
 	case len(table) != 2:
-		return rule, doc.errorAt(at, errors.New("give exactly one of cgroup, unit and user"))
+		return rule, doc.errorAt(at, errors.New("give exactly one of cgroup, unit, namespace, pod, slurm_job and user"))
 	}
+	if namespace != "" {
+		rule.Pod = namespace + "/*"
+	}
+	rule.Pod = strings.ToLower(rule.Pod) // as every name in Kubernetes is
 	if rule.Cgroup != "" {
 		rule.Cgroup = path.Join("/", strings.TrimPrefix(rule.Cgroup, "/sys/fs/cgroup/"))
 	}
@@ -86,6 +96,30 @@ func checkUnit(pattern string) error {
 		return isNot(pattern, "a unit's name; use the key cgroup for a path")
 	}
 	return checkGlob(pattern)
+}
+
+func checkNamespace(pattern string) error {
+	if strings.Contains(pattern, "/") {
+		return isNot(pattern, "a namespace; use the key pod for NAMESPACE/NAME")
+	}
+	return checkGlob(pattern)
+}
+
+// checkPod wants the namespace, since anybody can give a pod any name in a namespace of their own.
+func checkPod(pattern string) error {
+	if parts := strings.Split(pattern, "/"); len(parts) != 2 || slices.Contains(parts, "") {
+		return isNot(pattern, `NAMESPACE/NAME; write "*/NAME" for that name in any namespace`)
+	}
+	return checkGlob(pattern)
+}
+
+func slurmJob(into *string) setter {
+	return func(value any) error {
+		if id, isNumber := value.(int64); isNumber {
+			value = strconv.FormatInt(id, 10)
+		}
+		return text(into, checkGlob)(value)
+	}
 }
 
 func userID(into **uint32) setter {

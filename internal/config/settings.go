@@ -19,6 +19,7 @@ func (c *Config) settings() settings {
 	all := settings{
 		"mode":                named(&c.Mode),
 		"listen":              text(&c.Listen, CheckListen),
+		"web_config":          text(&c.WebConfig, absolutePath),
 		"fairness":            named(&c.Fairness),
 		"max_boost":           whole(&p.MaxBoost, 1, 1000),
 		"other_floor_percent": whole(&p.OtherFloorPercent, 1, 50),

@@ -42,7 +42,7 @@ func matchCgroups(rules policy.Rules) bool {
 
 func (c *classes) setRules(rules policy.Rules) error {
 	if matchCgroups(rules) && !c.unified {
-		return errors.New("rules for cgroups and units need cgroup v2; boot with systemd.unified_cgroup_hierarchy=1, or remove them")
+		return errors.New("rules for cgroups, units, pods and Slurm jobs need cgroup v2; boot with systemd.unified_cgroup_hierarchy=1, or remove them")
 	}
 	c.mu.Lock()
 	c.rules = rules
@@ -60,8 +60,9 @@ func (c *classes) assign() error {
 	defer c.mu.Unlock()
 	assigned := map[uint64]policy.Assignment{}
 	if matchCgroups(c.rules) {
+		nameOf := cgroups.Namer(cgroups.PodLogs)
 		cgroups.Walk(c.root, func(path string, id uint64) {
-			if assignment, ok := c.rules.ForCgroup(path); ok {
+			if assignment, ok := c.rules.ForCgroup(path, nameOf(path)); ok {
 				assigned[id] = assignment
 			}
 		})

@@ -64,6 +64,8 @@ type daemon struct {
 	exited    wake.Bell
 	// listing is held for each walk over all threads, which bounds what requests can cost.
 	listing sync.Mutex
+	// workloads is guarded by listing.
+	workloads workloads
 	// rulesMu orders reloads and announced jobs, which both change the classes. rules are the configured ones.
 	rulesMu sync.Mutex
 	rules   policy.Rules
@@ -102,7 +104,7 @@ func Run(ctx context.Context, options Options) (err error) {
 	}
 	d.exporter = newExporter(d.snapshot, d.Log)
 	defer d.exporter.close()
-	if err := d.exporter.listen(d.config.Listen); err != nil {
+	if err := d.exporter.listen(d.config.Listen, d.config.WebConfig); err != nil {
 		return err
 	}
 	if d.engine, err = loader.Open(d.config.Params); err != nil {
@@ -169,6 +171,7 @@ func (d *daemon) serve(ctx context.Context, group *errgroup.Group) error {
 		return err
 	}
 	d.exporter.serve()
+	defer d.exporter.close()
 	group.Go(func() error { return d.routes().Serve(ctx, socket) })
 	// Only now, since a job announces itself on the socket.
 	group.Go(func() error { d.queue.Run(ctx); return nil })

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/exporter-toolkit/web"
 
 	"stoker/internal/cgroups"
 	"stoker/internal/gpu"
@@ -24,10 +26,11 @@ import (
 )
 
 const (
-	maxScrapes       = 4
-	maxMetricsConns  = 256
-	metricsTimeout   = 30 * time.Second
-	maxCgroupsScrape = 100
+	maxScrapes        = 4
+	maxMetricsConns   = 256
+	metricsTimeout    = 30 * time.Second
+	maxCgroupsScrape  = 100
+	lastScrapeTimeout = time.Second
 )
 
 // exporter serves the metrics, at an address that a reload can change.
@@ -37,6 +40,7 @@ type exporter struct {
 
 	mu         sync.Mutex
 	configured string
+	webConfig  string
 	listener   net.Listener
 	server     *http.Server
 }
@@ -47,11 +51,12 @@ func newExporter(read func() (metrics.Snapshot, error), log *slog.Logger) *expor
 	return &exporter{registry: registry, log: log}
 }
 
-// listen gives up the old address first, since the new one may be the same port.
-func (e *exporter) listen(address string) (err error) {
+// listen gives up the old address first, since the new one may be the same port. With a
+// webConfig it always starts afresh: only a new server notices that the file turns TLS on or off.
+func (e *exporter) listen(address, webConfig string) (err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if address == e.configured {
+	if address == e.configured && webConfig == "" && e.webConfig == "" {
 		return nil
 	}
 	if e.server != nil {
@@ -67,11 +72,22 @@ func (e *exporter) listen(address string) (err error) {
 	if e.listener, err = net.Listen("tcp", address); err != nil {
 		return fmt.Errorf("serve the metrics: %w; choose another address with --listen or in the configuration", err)
 	}
-	e.configured = address
+	e.configured, e.webConfig = address, webConfig
 	return nil
 }
 
-func (e *exporter) close() { _ = e.listen("") }
+// close lets scrapes finish, which must not find the engine closed under them.
+func (e *exporter) close() {
+	e.mu.Lock()
+	server := e.server
+	e.mu.Unlock()
+	if server != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), lastScrapeTimeout)
+		defer cancel()
+		_ = server.Shutdown(ctx) // what is left is cut off below
+	}
+	_ = e.listen("", "")
+}
 
 // serve starts answering on the address, unless it has already.
 func (e *exporter) serve() {
@@ -96,12 +112,19 @@ func (e *exporter) serve() {
 		},
 	}, e.listener
 	e.server = server
+	flags := &web.FlagConfig{WebConfigFile: new(e.webConfig)}
 	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		defer listener.Close()
+		if err := web.Serve(listener, server, flags, slog.New(warningsOnly{e.log.Handler()})); !errors.Is(err, http.ErrServerClosed) {
 			e.log.Error("no longer serving the metrics", "cause", err)
 		}
 	}()
 }
+
+// warningsOnly drops the toolkit's notes on what it listens to, which the daemon logs itself.
+type warningsOnly struct{ slog.Handler }
+
+func (warningsOnly) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
 
 func (e *exporter) address() string {
 	e.mu.Lock()
@@ -112,9 +135,9 @@ func (e *exporter) address() string {
 	return e.listener.Addr().String()
 }
 
-func (d *daemon) snapshot() (metrics.Snapshot, error) {
+func (d *daemon) snapshot() (s metrics.Snapshot, err error) {
 	status, nvml := d.status(), d.gpus.Snapshot()
-	s := metrics.Snapshot{
+	s = metrics.Snapshot{
 		Version: d.Version, Mode: status.Mode, Attached: status.Attached,
 		Ejections: status.Ejections, Hotplugs: status.Hotplugs, ReloadFailed: status.ConfigError != "",
 		Jobs: status.Jobs, Libraries: len(status.Libraries),
@@ -129,23 +152,25 @@ func (d *daemon) snapshot() (metrics.Snapshot, error) {
 	s.Stats, s.Throttled = stats, mostThrottled(throttling, cgroups.PathOf)
 	d.listing.Lock()
 	defer d.listing.Unlock()
-	threads, censusErr := d.engine.Census()
-	s.Threads = threads
-	return s, errors.Join(statsErr, throttlingErr, censusErr)
+	var drivers []policy.Task
+	if s.Threads, err = d.engine.Census(func(task policy.Task) { drivers = append(drivers, task) }); err == nil {
+		s.Workloads = d.workloads.add(*d.jobs.workloads.Load(), drivers, threadExists)
+	}
+	return s, errors.Join(statsErr, throttlingErr, err)
 }
 
 // mostThrottled bounds the number of series, which users who make cgroups would else decide.
 func mostThrottled(all []policy.CgroupThrottling, pathOf func(id uint64) (string, error)) []metrics.Throttled {
 	slices.SortFunc(all, func(a, b policy.CgroupThrottling) int { return cmp.Compare(b.Time, a.Time) })
 	var most []metrics.Throttled
-	seen := map[string]bool{}
+	seen, nameOf := map[string]bool{}, cgroups.Namer(cgroups.PodLogs)
 	for _, throttling := range all {
 		if len(most) == maxCgroupsScrape {
 			break
 		}
 		path, err := pathOf(throttling.ID)
 		if path = terminal.Escape(path); err == nil && !seen[path] {
-			most, seen[path] = append(most, metrics.Throttled{Path: path, CgroupThrottling: throttling}), true
+			most, seen[path] = append(most, metrics.Throttled{Path: path, Workload: nameOf(path), CgroupThrottling: throttling}), true
 		}
 	}
 	return most

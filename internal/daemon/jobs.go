@@ -35,6 +35,8 @@ type jobs struct {
 	due    wake.Bell
 	// count is of the processes that are treated as jobs.
 	count atomic.Int64
+	// workloads names each of them, by process id.
+	workloads atomic.Pointer[map[uint32]policy.Workload]
 	// submitted lists the queue's running jobs.
 	submitted func() []queue.Placed
 
@@ -43,7 +45,9 @@ type jobs struct {
 }
 
 func newJobs(engine jobEngine, log *slog.Logger) *jobs {
-	return &jobs{engine: engine, log: log, due: wake.NewBell(), submitted: func() []queue.Placed { return nil }}
+	j := &jobs{engine: engine, log: log, due: wake.NewBell(), submitted: func() []queue.Placed { return nil }}
+	j.workloads.Store(new(map[uint32]policy.Workload))
+	return j
 }
 
 func (j *jobs) run(ctx context.Context, libraries *probes.Manager, inputs func() (*policy.Reading, config.Config)) {
@@ -88,10 +92,12 @@ func (j *jobs) update(reading *policy.Reading, c config.Config, ncclRange func(p
 	}
 	slices.Sort(pids)
 	var candidates []policy.Candidate
+	nameOf := cgroups.Namer(cgroups.PodLogs)
 	for _, pid := range slices.Compact(pids) {
 		if candidate, alive := j.describe(pid); alive {
 			code := ncclRange(pid)
 			candidate.NCCLStart, candidate.NCCLEnd = code.Start, code.End
+			candidate.Workload = nameOf(candidate.Cgroup)
 			candidates = append(candidates, candidate)
 		}
 	}
@@ -135,13 +141,14 @@ func (j *jobs) describe(pid uint32) (c policy.Candidate, alive bool) {
 
 func (j *jobs) verdicts() map[uint32]policy.Verdict {
 	verdicts := make(map[uint32]policy.Verdict, len(j.known))
-	var count int64
+	workloads := make(map[uint32]policy.Workload, len(j.known))
 	for pid, c := range j.known {
 		if verdicts[pid] = c.Last.Process.Verdict; verdicts[pid] != policy.Denied {
-			count++
+			workloads[pid] = c.Workload
 		}
 	}
-	j.count.Store(count)
+	j.count.Store(int64(len(workloads)))
+	j.workloads.Store(&workloads)
 	return verdicts
 }
 

@@ -83,6 +83,13 @@ func withJobClasses(rules policy.Rules, jobs []queue.Placed) policy.Rules {
 	return rules
 }
 
+func (d *daemon) eachLauncher(visit func(policy.Task)) error {
+	d.listing.Lock()
+	defer d.listing.Unlock()
+	_, err := d.engine.Census(visit)
+	return err
+}
+
 // syncTotals are a thread's waits for its GPU so far.
 type syncTotals struct{ count, ns uint64 }
 
@@ -92,7 +99,7 @@ func (d *daemon) followLatencies(ctx context.Context) {
 	for wake.Sleep(ctx, latencyInterval) {
 		next, sums := map[uint32]syncTotals{}, map[int]syncTotals{}
 		if d.gpus.Snapshot().Reading != nil && d.jobs.count.Load() > 0 {
-			_ = d.eachTask(func(task policy.Task) { // without a walk there is no latency to tell of
+			_ = d.eachLauncher(func(task policy.Task) { // without a walk there is no latency to tell of
 				if task.Syncs == 0 || task.GPUID == nil {
 					return
 				}

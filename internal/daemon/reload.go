@@ -47,7 +47,7 @@ func (d *daemon) reload() {
 
 // apply makes the changes that can fail.
 func (d *daemon) apply(c config.Config) error {
-	if err := d.exporter.listen(c.Listen); err != nil {
+	if err := d.exporter.listen(c.Listen, c.WebConfig); err != nil {
 		return err
 	}
 	d.exporter.serve()

@@ -1,0 +1,68 @@
+package daemon
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"golang.org/x/crypto/bcrypt"
+
+	"stoker/metrics"
+)
+
+func TestMetricsBehindTLSAndAPassword(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	// It lends its certificate, and a client that trusts it.
+	lender := httptest.NewTLSServer(nil)
+	defer lender.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
+	must(err)
+	hash, err := bcrypt.GenerateFromPassword([]byte("right"), bcrypt.MinCost)
+	must(err)
+	users := fmt.Sprintf("basic_auth_users: {prometheus: %q}\n", hash)
+	tls := fmt.Sprintf("tls_server_config: {cert: %q, key: %q}\n",
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
+
+	e := newExporter(func() (metrics.Snapshot, error) { return metrics.Snapshot{}, nil }, slog.New(slog.DiscardHandler))
+	defer e.close()
+	file := filepath.Join(t.TempDir(), "web.yaml")
+	reload := func(webConfig, text string) {
+		must(os.WriteFile(file, []byte(text), 0o600))
+		must(e.listen("127.0.0.1:0", webConfig))
+		e.serve()
+	}
+	expect := func(scheme, password string, want int) {
+		t.Helper()
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, scheme+"://"+e.address()+"/metrics", nil)
+		must(err)
+		request.SetBasicAuth("prometheus", password)
+		request.Close = true
+		response, err := lender.Client().Do(request)
+		must(err)
+		defer response.Body.Close()
+		if response.StatusCode != want {
+			t.Errorf("%s with the %s password: %s, want %d", scheme, password, response.Status, want)
+		}
+	}
+
+	reload(file, users)
+	expect("http", "right", http.StatusOK)
+	expect("http", "wrong", http.StatusUnauthorized)
+	reload(file, users+tls)
+	expect("https", "right", http.StatusOK)
+	expect("https", "wrong", http.StatusUnauthorized)
+	expect("http", "right", http.StatusBadRequest)
+	reload("", users)
+	expect("http", "wrong", http.StatusOK)
+}

@@ -1,0 +1,51 @@
+package metrics
+
+import (
+	"strconv"
+	"time"
+
+	"stoker/policy"
+)
+
+// Workload is what the GPU jobs of one pod, Slurm job or unit have done.
+type Workload struct {
+	policy.Workload
+	Launchers int
+	// GPUs has a bit for each GPU that it uses.
+	GPUs uint32
+
+	Syncs                        uint64
+	SyncTime, LauncherWait, Lent time.Duration
+}
+
+func workloadFamilies() []family {
+	labels := []string{"kind", "workload"}
+	total := func(name, help string, read func(Workload) float64) family {
+		return labelled(counter, "workload_"+name, help, labels, func(s *Snapshot, emit emit) {
+			for _, w := range s.Workloads {
+				emit(read(w), string(w.Kind), w.Name)
+			}
+		})
+	}
+	return []family{
+		labelled(gauge, "workload_launchers", "The workload's threads that launch GPU work.", labels, func(s *Snapshot, emit emit) {
+			for _, w := range s.Workloads {
+				emit(float64(w.Launchers), string(w.Kind), w.Name)
+			}
+		}),
+		labelled(gauge, "workload_gpu_info", "Always 1, for each GPU that the workload uses.", []string{"kind", "workload", "gpu"}, func(s *Snapshot, emit emit) {
+			for _, w := range s.Workloads {
+				for gpu := range policy.MaxGPUs {
+					if w.GPUs&(1<<gpu) != 0 {
+						emit(1, string(w.Kind), w.Name, strconv.Itoa(gpu))
+					}
+				}
+			}
+		}),
+		total("syncs_total", "The workload's waits for a GPU.", func(w Workload) float64 { return float64(w.Syncs) }),
+		total("sync_seconds_total", "Time that the workload spent in waits for a GPU.", func(w Workload) float64 { return w.SyncTime.Seconds() }),
+		total("launcher_wait_seconds_total", "Time that the workload's launchers were ready to run and had no CPU.",
+			func(w Workload) float64 { return w.LauncherWait.Seconds() }),
+		total("lent_seconds_total", "CPU time that the workload gave up while it only waited.", func(w Workload) float64 { return w.Lent.Seconds() }),
+	}
+}
