@@ -10,11 +10,14 @@ SCENARIOS := ./vmtest/scenario/...
 # does not know that a guest test depends on the stoker binary.
 GO_TEST := go test -p 1 -count 1 -timeout 60m $(TESTFLAGS)
 
-.PHONY: build generate setup run bench lint test test-all install uninstall clean
+.PHONY: build package generate setup run bench lint test test-all install uninstall clean
 .NOTPARALLEL:
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/stoker ./cmd/stoker
+
+package:
+	scripts/package dist
 
 generate:
 	go generate ./loader

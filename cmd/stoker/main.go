@@ -64,7 +64,7 @@ func rootCommand() *cobra.Command {
 		runCommand(), statusCommand(), tasksCommand(), updateCommand(), modeCommand(),
 		gpusCommand(), configCommand(), versionCommand(), nvmlChildCommand(),
 		submitCommand(), jobsCommand(), logsCommand(), waitCommand(), cancelCommand(),
-		historyCommand(), predictCommand(), shimCommand(),
+		historyCommand(), predictCommand(), shimCommand(), manCommand(),
 	)
 	return root
 }
