@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"stoker/vmtest"
+	"stoker/vmtest/sim"
 )
 
 // manager is a package manager's command lines. Those of install and upgrade lack the file.
@@ -23,6 +24,8 @@ type manager struct {
 
 func TestPackages(t *testing.T) {
 	dist := filepath.Join(vmtest.CacheDir(), "packages")
+	_, err := sim.Build()
+	must(t, err)
 	if !vmtest.InGuest() {
 		for _, version := range []string{"1.0.0-rc1", "1.0.0"} {
 			onHost(t, checkout, []string{"PACKAGE_VERSION=" + version}, "scripts/package", dist)
@@ -56,6 +59,9 @@ func prepareSystem(t *testing.T) {
 		rm -f /usr/sbin/policy-rc.d /usr/bin/stoker /etc/dpkg /var/lib/dpkg; rmdir /etc/stoker /var/lib/stoker
 		mkdir -p /var/lib/dpkg/info /var/lib/dpkg/updates`)
 	vmtest.WriteFile(t, "/var/lib/dpkg/status", database)
+	// dpkg tries to remove every directory that no other package owns.
+	vmtest.WriteFile(t, "/var/lib/dpkg/info/init-system-helpers.list",
+		"/.\n/etc\n/usr\n/usr/bin\n/usr/lib\n/usr/lib/systemd\n/usr/lib/systemd/system\n/usr/share\n")
 }
 
 func (m manager) testLifeCycle(t *testing.T) {
@@ -88,9 +94,12 @@ func (m manager) testLifeCycle(t *testing.T) {
 	vmtest.WriteFile(t, configPath, edited)
 	id := strings.TrimSpace(stoker("submit", "--memory", "64M", "--", "sh", "-c", "echo before; until [ -e /run/go ]; do sleep 0.2; done; echo after"))
 	vmtest.Eventually(t, "the job to start", func() bool { return stoker("logs", id) != "" })
+	vmtest.Command{Argv: []string{installSim(t), "blocking"}, User: nobody}.Start(t)
+	awaitLauncher(t, "default")
 
 	vmtest.Output(t, append(m.upgrade, m.file("1.0.0"))...)
 	expectDaemon("1.0.0", "stoker")
+	awaitLauncher(t, "default")
 	expectAll(t, stoker("jobs", "--json"), `"state":"running"`)
 	vmtest.WriteFile(t, "/run/go", "")
 	stoker("wait", id)

@@ -61,6 +61,8 @@ func TestSlurm(t *testing.T) {
 func startSlurm(t *testing.T, unpacked string) {
 	t.Helper()
 	const dir, root = "/run/slurm", "/run/slurm/root"
+	// Slurm resolves names with AI_ADDRCONFIG, for which 127.0.0.1 alone does not count as having IPv4.
+	vmtest.Output(t, "ip", "address", "add", "127.0.0.2/8", "dev", "lo")
 	makeWritable(t, "/usr/sbin")
 	must(t, errors.Join(os.MkdirAll(dir+"/state", 0o755), os.Mkdir(dir+"/spool", 0o755), os.Symlink(unpacked, root),
 		os.RemoveAll("/usr/sbin/slurmstepd"), os.Symlink(root+"/usr/sbin/slurmstepd-wlm", "/usr/sbin/slurmstepd")))
