@@ -130,9 +130,15 @@ func (j Job) ToSlurm(ctx context.Context, out, stderr io.Writer, queued func(id 
 
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
-	err = follow(strings.Replace(outputPattern, "%j", id, 1), out, ended)
+	output := strings.Replace(outputPattern, "%j", id, 1)
+	err = follow(output, out, ended)
 	if ctx.Err() != nil {
 		return 0, fmt.Errorf(`stopped waiting; the job goes on until "scancel %s"`, id)
+	}
+	// sbatch can exit 0 for a job that its node failed to launch.
+	if _, statErr := os.Stat(output); errors.Is(statErr, fs.ErrNotExist) {
+		_, _ = fmt.Fprintf(stderr, "stoker: there is no %s here, so the job never started or its node does not share this directory; "+
+			"see \"scontrol show job %s\"\n", output, id) // there is nowhere else to report to
 	}
 	if exit, failed := errors.AsType[*exec.ExitError](err); failed && exit.Exited() {
 		return exit.ExitCode(), nil

@@ -64,19 +64,27 @@ func startSlurm(t *testing.T, unpacked string) {
 	// Slurm resolves names with AI_ADDRCONFIG, for which 127.0.0.1 alone does not count as having IPv4.
 	vmtest.Output(t, "ip", "address", "add", "127.0.0.2/8", "dev", "lo")
 	makeWritable(t, "/usr/sbin")
-	must(t, errors.Join(os.MkdirAll(dir+"/state", 0o755), os.Mkdir(dir+"/spool", 0o755), os.Symlink(unpacked, root),
-		os.RemoveAll("/usr/sbin/slurmstepd"), os.Symlink(root+"/usr/sbin/slurmstepd-wlm", "/usr/sbin/slurmstepd")))
+	must(t, errors.Join(os.MkdirAll(dir+"/state", 0o755), os.Mkdir(dir+"/spool", 0o755), os.Symlink(unpacked, root)))
+	// Slurm's plugins tell from a program's name which daemon they are in.
+	for _, daemon := range []string{"/usr/sbin/slurmctld", "/usr/sbin/slurmd", "/usr/sbin/slurmstepd"} {
+		must(t, errors.Join(os.RemoveAll(daemon), os.Symlink(root+daemon+"-wlm", daemon)))
+	}
 	vmtest.WriteFile(t, dir+"/slurm.conf", vmtest.ReadFile(t, "testdata/slurm.conf")+"\n")
 	vmtest.WriteFile(t, dir+"/cgroup.conf", "CgroupPlugin=cgroup/v2\n")
 	vmtest.WriteFile(t, dir+"/gres.conf", "Name=gpu File=/dev/full\n")
 	t.Setenv("SLURM_CONF", dir+"/slurm.conf")
-	t.Setenv("PATH", root+"/usr/bin:"+root+"/usr/sbin:"+os.Getenv("PATH"))
+	t.Setenv("PATH", root+"/usr/bin:"+os.Getenv("PATH"))
 	t.Setenv("LD_LIBRARY_PATH", root+"/usr/lib/x86_64-linux-gnu:"+root+"/usr/lib/x86_64-linux-gnu/slurm-wlm")
 	t.Chdir("/var/tmp")
 
-	controller := vmtest.Start(t, "slurmctld-wlm", "-D")
+	t.Cleanup(func() {
+		if log, _ := os.ReadFile(dir + "/slurmd.log"); t.Failed() { // only there do a job's steps log
+			t.Logf("slurmd.log:\n%s", log)
+		}
+	})
+	controller := vmtest.Start(t, "/usr/sbin/slurmctld", "-D")
 	// With its controllers delegated, as under Debian's unit.
-	node := vmtest.Start(t, "systemd-run", "--scope", "--unit=slurmd", "--property=Delegate=yes", "slurmd-wlm", "-D", "-N", "node1")
+	node := vmtest.Start(t, "systemd-run", "--scope", "--unit=slurmd", "--property=Delegate=yes", "/usr/sbin/slurmd", "-D", "-N", "node1")
 	vmtest.Eventually(t, "the node to be idle", func() bool {
 		if controller.Exited() || node.Exited() {
 			t.Fatal("Slurm did not start")
