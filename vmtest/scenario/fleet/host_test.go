@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
-
-	"stoker/vmtest"
 )
 
 // onHost runs a program outside the guest, and returns all that it printed.
@@ -49,10 +47,7 @@ func makeWritable(t *testing.T, dirs ...string) {
 }
 
 func TestCloneRunsTheMainJob(t *testing.T) {
-	// Not t.TempDir, whose parent the guest's users could not enter.
-	clone, err := os.MkdirTemp(vmtest.CacheDir(), "clone-")
-	must(t, err)
-	t.Cleanup(func() { must(t, os.RemoveAll(clone)) })
+	clone := t.TempDir()
 	onHost(t, checkout, nil, "git", "clone", "--quiet", ".", clone)
 	onHost(t, clone, nil, "make", "build")
 	expectAll(t, onHost(t, clone, nil, "bin/stoker", "version"), onHost(t, clone, nil, "git", "rev-parse", "--short", "HEAD")[:7])
