@@ -20,8 +20,22 @@ import (
 )
 
 // BatchScript is sbatch's standard input. The command goes as the script's arguments, so no
-// shell ever parses it.
-const BatchScript = "#!/bin/sh\nexec \"$@\"\n"
+// shell ever parses it. The loop undoes scriptArgs.
+const BatchScript = `#!/bin/sh
+for stoker_word; do shift; set -- "$@" "${stoker_word#:}"; done
+exec "$@"
+`
+
+// scriptArgs doubles a leading colon, since sbatch drops a lone one, which mpirun needs.
+func (j Job) scriptArgs() []string {
+	args := slices.Clone(j.Args)
+	for i, arg := range args {
+		if strings.HasPrefix(arg, ":") {
+			args[i] = ":" + arg
+		}
+	}
+	return args
+}
 
 const (
 	outputPattern  = "slurm-%j.out"
@@ -54,7 +68,7 @@ func (j Job) slurmOptions() []string {
 }
 
 func (j Job) sbatch(more ...string) []string {
-	return slices.Concat([]string{"sbatch"}, j.slurmOptions(), more, []string{"/dev/stdin"}, j.Args)
+	return slices.Concat([]string{"sbatch"}, j.slurmOptions(), more, []string{"/dev/stdin"}, j.scriptArgs())
 }
 
 // Sbatch returns the command line that submits the job.

@@ -23,7 +23,7 @@ func TestSlurm(t *testing.T) {
 		}
 
 		t.Run("without the daemon", func(t *testing.T) {
-			awkward := []string{"a  b", "$HOME", "it's\r\n#SBATCH --mem=1T", "", ":", "\xff"}
+			awkward := []string{"a  b", "$HOME", "it's\r\n#SBATCH --mem=1T", "", ":", "::1", "\xff"}
 			out, code := submit(append([]string{"--location", "remote", "--wait", "--", "sh", "-c", `id -u; printf '<%s>' "$@"; exit 7`, "sh"}, awkward...)...).Try(t)
 			if expectAll(t, out, "65534\n<"+strings.Join(awkward, "><")+">"); code != 7 {
 				t.Errorf("exit code %d", code)
