@@ -212,6 +212,7 @@ struct task_report {
 	struct task_update fields;
 	u64 nr_syncs;
 	u64 sync_ns;
+	u64 cpu_ns;
 	u64 wait_ns;
 	u64 lent_ns;
 	u32 tid;

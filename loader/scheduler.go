@@ -118,19 +118,25 @@ func (e *Engine) loadScheduler(cpus []policy.CPU) (*scheduler, error) {
 	if err := machine.writeTo(spec); err != nil {
 		return nil, err
 	}
-	options := ebpf.CollectionOptions{MapReplacements: map[string]*ebpf.Map{}, Cache: btf.NewCache()}
+	options := e.sharing(spec)
 	if err := fitToKernel(spec, options.Cache); err != nil {
 		return nil, err
 	}
+	var s scheduler
+	if err := spec.LoadAndAssign(&s.objects, options); err != nil {
+		return nil, loadError("the scheduler", err)
+	}
+	return &s, nil
+}
+
+// sharing returns the options with which another object uses the sensing one's maps.
+func (e *Engine) sharing(spec *ebpf.CollectionSpec) *ebpf.CollectionOptions {
+	options := &ebpf.CollectionOptions{MapReplacements: map[string]*ebpf.Map{}, Cache: btf.NewCache()}
 	for name, m := range e.shared {
 		// Each object keeps its own data sections.
 		if !strings.HasPrefix(name, ".") && spec.Maps[name] != nil {
 			options.MapReplacements[name] = m
 		}
 	}
-	var s scheduler
-	if err := spec.LoadAndAssign(&s.objects, &options); err != nil {
-		return nil, loadError("the scheduler", err)
-	}
-	return &s, nil
+	return options
 }

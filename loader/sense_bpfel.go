@@ -319,6 +319,7 @@ type senseTaskReport struct {
 	Fields      senseTaskUpdate
 	NrSyncs     uint64
 	SyncNs      uint64
+	CpuNs       uint64
 	WaitNs      uint64
 	LentNs      uint64
 	Tid         uint32

@@ -45,7 +45,7 @@ func (r *senseTaskReport) task() policy.Task {
 		TID: r.Tid, PID: r.Pid, UID: r.Uid, Comm: unix.ByteSliceToString(r.Comm[:]),
 		Role: policy.Role(r.Role), Phase: policy.Phase(r.Phase), Class: policy.Class(r.TenantClass), Job: r.Job,
 		TaskUpdate: decodeUpdate(r.Fields),
-		Syncs:      r.NrSyncs, SyncNs: r.SyncNs, RunqueueNs: r.WaitNs, LentNs: r.LentNs,
+		Syncs:      r.NrSyncs, SyncNs: r.SyncNs, CPUNs: r.CpuNs, RunqueueNs: r.WaitNs, LentNs: r.LentNs,
 	}
 }
 

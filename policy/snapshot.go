@@ -19,6 +19,7 @@ type Task struct {
 	// Totals since stoker first saw the thread.
 	Syncs      uint64 `json:"syncs"`
 	SyncNs     uint64 `json:"sync_ns"`
+	CPUNs      uint64 `json:"cpu_ns"`
 	RunqueueNs uint64 `json:"runqueue_wait_ns"`
 	LentNs     uint64 `json:"lent_ns"`
 }

@@ -65,6 +65,7 @@ static __always_inline void write_report(struct bpf_iter__task *ctx, struct task
 	add_job_fields(&r.fields, t, v, now);
 	r.nr_syncs = t->nr_syncs;
 	r.sync_ns = t->sync_ns;
+	r.cpu_ns = cpu_time(t, now);
 	r.wait_ns = t->wait_ns;
 	r.lent_ns = t->lent_ns;
 	bpf_seq_write(ctx->meta->seq, &r, sizeof(r));

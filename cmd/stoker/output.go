@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"charm.land/lipgloss/v2"
 	"github.com/spf13/cobra"
 
 	"stoker/internal/control"
@@ -61,4 +62,12 @@ func optional[T any](value *T, format func(T) string) string {
 		return "-"
 	}
 	return format(*value)
+}
+
+// paragraph wraps text to 80 columns, as rows that hang from a label.
+func paragraph(label, text string) (rows [][]string) {
+	for line := range strings.SplitSeq(lipgloss.Wrap(terminal.Escape(text), 80-len(label), ""), "\n") {
+		rows, label = append(rows, []string{label + line}), strings.Repeat(" ", len(label))
+	}
+	return rows
 }

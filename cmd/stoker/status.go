@@ -55,6 +55,7 @@ var modeSources = map[string]string{
 	"command":   `by "stoker mode"`,
 	"ejections": `after three ejections in an hour; "stoker mode schedule" tries again`,
 	"config":    "by the configuration",
+	"compare":   `for now, by "stoker compare"`,
 }
 
 func describeScheduler(s control.Status) string {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"net/http"
@@ -21,16 +22,29 @@ var ErrHungUp = errors.New("the daemon hung up")
 // Call sends a request to the daemon at socket and waits for its reply, or for ctx to end.
 func (route Route[Request, Reply]) Call(ctx context.Context, socket string, request Request) (Reply, error) {
 	var result Reply
+	body, err := route.post(ctx, socket, request)
+	if err != nil {
+		return result, err
+	}
+	defer body.Close()
+	if err := json.NewDecoder(body).Decode(&result); err != nil {
+		return result, explain(err, socket)
+	}
+	return result, nil
+}
+
+// post sends a request, and returns the body of a reply that is no refusal.
+func (route Route[Request, Reply]) post(ctx context.Context, socket string, request Request) (io.ReadCloser, error) {
 	body, err := json.Marshal(request)
 	if err != nil {
-		return result, fmt.Errorf("encode the request: %w", err)
+		return nil, fmt.Errorf("encode the request: %w", err)
 	}
 	if len(body) > maxRequestSize {
-		return result, errTooLarge
+		return nil, errTooLarge
 	}
 	post, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://stoker"+route.Path, bytes.NewReader(body))
 	if err != nil {
-		return result, err
+		return nil, err
 	}
 	transport := &http.Transport{
 		DisableKeepAlives: true,
@@ -40,18 +54,15 @@ func (route Route[Request, Reply]) Call(ctx context.Context, socket string, requ
 	}
 	response, err := transport.RoundTrip(post)
 	if err != nil {
-		return result, explain(err, socket)
+		return nil, explain(err, socket)
 	}
-	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
+		defer response.Body.Close()
 		refusal := failure{"the daemon answered " + response.Status}
 		_ = json.NewDecoder(response.Body).Decode(&refusal) // else the status has to do
-		return result, errors.New(refusal.Error)
+		return nil, errors.New(refusal.Error)
 	}
-	if err := json.NewDecoder(response.Body).Decode(&result); err != nil {
-		return result, explain(err, socket)
-	}
-	return result, nil
+	return response.Body, nil
 }
 
 func explain(err error, socket string) error {

@@ -56,6 +56,18 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 // from which CallerOf tells who asks, ends when the caller hangs up. The text of its error is
 // what the caller sees.
 func (route Route[Request, Reply]) Handle(s *Server, handler func(context.Context, Request) (Reply, error)) {
+	route.admit(s, func(w http.ResponseWriter, r *http.Request, request Request) {
+		result, err := handler(r.Context(), request)
+		if err != nil {
+			reply(w, http.StatusUnprocessableEntity, failure{err.Error()})
+			return
+		}
+		reply(w, http.StatusOK, result)
+	})
+}
+
+// admit passes on the requests that are well formed, from callers who may make them.
+func (route Route[Request, Reply]) admit(s *Server, answer func(http.ResponseWriter, *http.Request, Request)) {
 	s.mux.HandleFunc("POST "+route.Path, func(w http.ResponseWriter, r *http.Request) {
 		if route.RootOnly != "" && !CallerOf(r.Context()).IsRoot() {
 			reply(w, http.StatusForbidden, failure{"only root may " + route.RootOnly + "; use sudo"})
@@ -66,12 +78,7 @@ func (route Route[Request, Reply]) Handle(s *Server, handler func(context.Contex
 			reply(w, status, failure{err.Error()})
 			return
 		}
-		result, err := handler(r.Context(), request)
-		if err != nil {
-			reply(w, http.StatusUnprocessableEntity, failure{err.Error()})
-			return
-		}
-		reply(w, http.StatusOK, result)
+		answer(w, r, request)
 	})
 }
 

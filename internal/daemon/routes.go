@@ -33,6 +33,7 @@ func (d *daemon) routes() *control.Server {
 		return control.None{}, nil
 	})
 	d.queueRoutes(server)
+	d.insightRoutes(server)
 	return server
 }
 

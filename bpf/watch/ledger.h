@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Divides the time of each thread of a job among the activities. */
+#pragma once
+
+#include "state.h"
+
+/* A sync that returns this soon after its thread got a CPU was over already. */
+#define PROMPT_RETURN_NS (250 * USEC)
+
+/* Why a runnable thread has no CPU. The scheduler has queued it by the time a tracepoint fires. */
+static __always_inline u8 waiting_activity(const struct task_ctx *t)
+{
+	if (t->pause == PAUSE_THROTTLED)
+		return ACTIVITY_THROTTLED;
+	return t->pause == PAUSE_QUEUED ? ACTIVITY_QUEUED : ACTIVITY_LENT;
+}
+
+static __always_inline u8 sleeping_activity(struct task_struct *p)
+{
+	return BPF_CORE_READ_BITFIELD(p, in_iowait) ? ACTIVITY_IO : ACTIVITY_ASLEEP;
+}
+
+/* Returns NULL for a thread outside any job. A new ledger begins now, with @activity. */
+static __noinline struct ledger *ledger_of(struct task_struct *p, const struct task_ctx *t,
+					   u32 activity, u64 now)
+{
+	static const struct ledger blank;
+	u32 tid = p->pid;
+	struct ledger *l;
+
+	if (!t->verdict.job)
+		return NULL;
+	l = lookup(ledgers, tid);
+	if (!l) {
+		bpf_map_update_elem(&ledgers, &tid, &blank, BPF_NOEXIST);
+		l = lookup(ledgers, tid);
+		if (!l) {
+			__sync_fetch_and_add(&nr_dropped, 1);
+			return NULL;
+		}
+		l->began_at = l->counted_at = now;
+		l->due_at = t->queued_at;
+		l->activity = activity;
+		l->cpu = cpu_of(p);
+	}
+	l->pid = p->tgid;
+	l->uid = p->real_cred->uid.val;
+	l->job = t->verdict.job;
+	l->role = t->verdict.role;
+	return l;
+}
+
+/* Brings @l up to @now. Time inside a sync is a wait for the GPU, however it is spent. */
+__noinline int count_time(struct ledger *l, const struct task_ctx *t, u64 now)
+{
+	u64 all, inside = 0;
+
+	if (!l || !t)
+		return 0;
+	all = since(l->counted_at, now);
+	if (t->sync.is_inside)
+		inside = min(all, since(t->sync.entered_at, now));
+	l->spent_ns[bounded(l->activity, NR_ACTIVITIES)] += all - inside;
+	l->spent_ns[ACTIVITY_SYNC] += inside;
+	l->counted_at = later(l->counted_at, now);
+
+	if (l->activity == ACTIVITY_RUNNING) {
+		l->cpu_ns += all;
+		if (t->verdict.node >= 0 && cpu_nodes[bounded(l->cpu, MAX_CPUS)] != t->verdict.node)
+			l->remote_ns += all;
+	} else {
+		l->last_wait = l->activity;
+		l->last_wait_ns = inside;
+	}
+	return 0;
+}
+
+/* Ends what the thread was doing, and begins @next. */
+static __noinline void turn_to(struct task_struct *p, const struct task_ctx *t, struct ledger *l,
+			       u32 next, u64 now)
+{
+	count_time(l, t, now);
+	if (l->activity != ACTIVITY_ASLEEP)
+		send_span(p, t, l->activity, l->began_at, now);
+	l->activity = next;
+	l->began_at = l->counted_at;
+	l->due_at = t->queued_at;
+	l->cpu = cpu_of(p);
+}
+
+/* Past the time at which it was due back, a thread that lent its CPU is waiting for one. */
+static __always_inline void end_loan(struct task_struct *p, const struct task_ctx *t,
+				     struct ledger *l, u64 now)
+{
+	if (l->activity == ACTIVITY_LENT && before(l->due_at, now))
+		turn_to(p, t, l, ACTIVITY_QUEUED, l->due_at);
+}
+
+/*
+ * Losing the CPU inside a sync costs nothing while the GPU is still at work. Only the last
+ * such wait can have kept it idle, and only if the sync then returned at once.
+ */
+static __always_inline void count_sync(struct ledger *l, const struct task_ctx *t, u64 now)
+{
+	u8 wait = l->last_wait;
+
+	count_time(l, t, now);
+	l->nr_syncs++;
+	if ((wait == ACTIVITY_QUEUED || wait == ACTIVITY_THROTTLED) &&
+	    within(l->began_at, now, PROMPT_RETURN_NS)) {
+		l->spent_ns[ACTIVITY_SYNC] -= l->last_wait_ns;
+		l->spent_ns[bounded(wait, NR_ACTIVITIES)] += l->last_wait_ns;
+	}
+	l->last_wait_ns = 0;
+}

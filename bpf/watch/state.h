@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What one watch keeps. Each watch loads a copy of its own, so every total starts at zero. */
+#pragma once
+
+#include "../common/maps.h"
+
+#define BPF_RB_NO_WAKEUP 1
+
+/* What a thread is doing. The timeline package documents each. */
+enum activity {
+	ACTIVITY_RUNNING,
+	ACTIVITY_SYNC,
+	ACTIVITY_QUEUED,
+	ACTIVITY_THROTTLED,
+	ACTIVITY_LENT,
+	ACTIVITY_LOADERS,
+	ACTIVITY_IO,
+	ACTIVITY_ASLEEP,
+	NR_ACTIVITIES,
+};
+
+/* Where the time of one thread of a job has gone. */
+struct ledger {
+	u64 spent_ns[NR_ACTIVITIES];
+	/* These two include spinning in a sync. */
+	u64 cpu_ns;
+	u64 remote_ns;
+	u64 nr_syncs;
+
+	u64 began_at;
+	u64 counted_at;
+	/* When the CPU that it has lent is due back. */
+	u64 due_at;
+	/* Its latest wait for a CPU, so far as that was inside a sync. */
+	u64 last_wait_ns;
+	u32 pid;
+	u32 uid;
+	u32 job;
+	u32 cpu;
+	u8 role;
+	u8 activity;
+	u8 last_wait;
+	bool is_woken_by_loader;
+	bool uses_nccl;
+};
+
+/* The threads of one role in a job, and a process that ran while they waited. 0 is an idle CPU. */
+struct rivalry {
+	u32 job;
+	u32 role;
+	u32 pid;
+};
+
+struct rival {
+	u64 ns;
+	u32 uid;
+	u32 job;
+	u8 comm[COMM_LEN];
+};
+
+struct span {
+	u64 from;
+	u64 to;
+	u32 tid;
+	u32 pid;
+	u32 job;
+	u32 cpu;
+	u8 comm[COMM_LEN];
+	u8 activity;
+	u8 role;
+	u8 phase;
+};
+
+/* Allocated beforehand: under the run queue's lock the allocator runs dry. */
+#define FIXED_HASH(name, key_type, value_type, size) \
+	struct {                                     \
+		__uint(type, BPF_MAP_TYPE_HASH);     \
+		__uint(max_entries, size);           \
+		__type(key, key_type);               \
+		__type(value, value_type);           \
+	} name SEC(".maps")
+
+FIXED_HASH(ledgers, u32, struct ledger, 16384);
+FIXED_HASH(rivals, struct rivalry, struct rival, 16384);
+
+/* Go sets its size. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+} spans SEC(".maps");
+
+/* Go sets these. The hooks do nothing unless is_on, so that they all start and stop at once. */
+const volatile bool wants_spans;
+const volatile u8 cpu_nodes[MAX_CPUS];
+bool is_on;
+u64 started_at;
+
+u64 nr_dropped;
+
+struct thread_info___watch {
+	u32 cpu;
+} __attribute__((preserve_access_index));
+
+struct task_struct___watch {
+	struct thread_info___watch thread_info;
+} __attribute__((preserve_access_index));
+
+static __always_inline u32 cpu_of(struct task_struct *p)
+{
+	return ((struct task_struct___watch *)p)->thread_info.cpu;
+}
+
+static __noinline void send_span(struct task_struct *p, const struct task_ctx *t, u32 activity,
+				 u64 from, u64 to)
+{
+	struct span s = {};
+
+	if (!wants_spans || !before(from, to))
+		return;
+	s.from = from;
+	s.to = to;
+	s.tid = p->pid;
+	s.pid = p->tgid;
+	s.job = t->verdict.job;
+	s.cpu = cpu_of(p);
+	s.activity = activity;
+	s.role = t->verdict.role;
+	s.phase = t->phase;
+	bpf_probe_read_kernel_str(s.comm, sizeof(s.comm), p->comm);
+	/* Go polls. Waking it would cause a switch, and so another span. */
+	if (bpf_ringbuf_output(&spans, &s, sizeof(s), BPF_RB_NO_WAKEUP))
+		__sync_fetch_and_add(&nr_dropped, 1);
+}

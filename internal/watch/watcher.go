@@ -1,0 +1,124 @@
+// Package watch is the daemon's side of "stoker why", "trace" and "compare". It attaches hooks for
+// as long as a caller waits, and adds what /proc, the cgroups and NVML say of the same time.
+package watch
+
+import (
+	"context"
+	"errors"
+	"os"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"stoker/internal/control"
+	"stoker/internal/topology"
+	"stoker/loader"
+	"stoker/policy"
+)
+
+const (
+	// pollInterval is how often spans and NVML's readings are collected.
+	pollInterval = 100 * time.Millisecond
+	// maxUserWatches bounds what users together can add to each context switch.
+	maxUserWatches = 4
+)
+
+// Watcher answers the requests. Its methods are safe for concurrent use.
+type Watcher struct {
+	Engine *loader.Engine
+	// Tasks visits every thread.
+	Tasks func(visit func(policy.Task)) error
+	// Reading returns NVML's latest, or nil.
+	Reading func() *policy.Reading
+	// Scheduling reports whether stoker's scheduler is attached.
+	Scheduling func() bool
+
+	mu    sync.Mutex
+	users map[uint32]bool
+}
+
+// admit gives a user one watch at a time, until leave is called. Root is not limited.
+func (w *Watcher) admit(caller control.Caller) (leave func(), err error) {
+	if caller.IsRoot() {
+		return func() {}, nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.users[caller.UID]:
+		return nil, errors.New(`you have a "stoker why" running already; wait for it to end`)
+	case len(w.users) == maxUserWatches:
+		return nil, errors.New(`too many users are running "stoker why"; try again in a few seconds`)
+	case w.users == nil:
+		w.users = map[uint32]bool{}
+	}
+	w.users[caller.UID] = true
+	return func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		delete(w.users, caller.UID)
+	}, nil
+}
+
+// with loads a watch for as long as use runs.
+func (w *Watcher) with(detail loader.Detail, use func(*loader.Watch) error) error {
+	cpus, err := topology.Read(os.DirFS("/sys"))
+	if err != nil {
+		return err
+	}
+	defer debug.FreeOSMemory()
+	watch, err := w.Engine.Watch(detail, cpus)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(watch), watch.Close())
+}
+
+// during lets a time pass. It calls poll now and then, and at the end.
+func during(ctx context.Context, d time.Duration, poll func() error) error {
+	for end := time.Now().Add(d); ; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(min(pollInterval, time.Until(end))):
+		}
+		isLast := !time.Now().Before(end)
+		if err := poll(); err != nil || isLast {
+			return err
+		}
+	}
+}
+
+// members returns the threads of GPU jobs.
+func (w *Watcher) members() (tasks []policy.Task, err error) {
+	err = w.Tasks(func(task policy.Task) {
+		if task.Job != 0 {
+			tasks = append(tasks, task)
+		}
+	})
+	return tasks, err
+}
+
+// Trace sends the spans of a time as they end.
+func (w *Watcher) Trace(ctx context.Context, request control.TraceRequest, send func(control.TraceChunk) error) error {
+	if err := request.Check(); err != nil {
+		return err
+	}
+	return w.with(loader.AllSpans, func(watch *loader.Watch) error {
+		forward := func() error {
+			spans, spansErr := watch.Spans()
+			dropped, droppedErr := watch.Dropped()
+			if err := errors.Join(spansErr, droppedErr); err != nil {
+				return err
+			}
+			return send(control.TraceChunk{Spans: spans, Dropped: dropped})
+		}
+		if err := watch.Start(); err != nil {
+			return err
+		}
+		if err := errors.Join(during(ctx, request.Duration, forward), watch.Stop()); err != nil {
+			return err
+		}
+		return forward()
+	})
+}

@@ -1,0 +1,223 @@
+package diagnosis
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"stoker/policy"
+	"stoker/policy/timeline"
+)
+
+const (
+	// minDelay is the part of its time that a thread must wait for a CPU for that to be a cause.
+	minDelay = 0.1
+	// minHelperDelay is the same for loaders and support, of the time in which they want one.
+	minHelperDelay = 0.2
+	// minSpare is how many CPUs must idle outside a mask, and minCrowd how many threads must
+	// queue behind their own job.
+	minSpare, minCrowd = 0.5, 0.5
+	// minBusy is the part of the time in which a thread must want a CPU to count as busy.
+	minBusy   = 0.05
+	maxRivals = 5
+)
+
+// delay is the wait for a CPU of a role that the GPU depends on.
+type delay struct {
+	role policy.Role
+	// part is of the threads' time, and threshold is the least that matters.
+	part, threshold float64
+}
+
+func (d delay) String() string {
+	if d.role == policy.RoleLauncher {
+		return fmt.Sprintf("The launcher waits for a CPU %s of the time", percent(d.part))
+	}
+	if d.role == policy.RoleCollective {
+		return fmt.Sprintf("NCCL's threads wait for a CPU %s of the time", percent(d.part))
+	}
+	return fmt.Sprintf("The launcher waits for its %s threads, which have no CPU %s of the time that they want one", d.role, percent(d.part))
+}
+
+// delays returns those that matter, the launcher's first.
+func (p *patient) delays() []delay {
+	held := []timeline.Activity{timeline.Queued, timeline.Throttled}
+	all := []delay{
+		{policy.RoleLauncher, p.launcher.Share(held...), minDelay},
+		{policy.RoleCollective, p.roles[policy.RoleCollective].spent.Share(held...), minDelay},
+	}
+	helper := func(role policy.Role, launcherWaits bool) {
+		spent := p.roles[role].spent
+		// Threads that hardly run, such as the driver's, wait long for the little that they want.
+		if waited := spent[timeline.Queued] + spent[timeline.Throttled]; launcherWaits && p.threads(waited) >= minDelay {
+			all = append(all, delay{role, float64(waited) / float64(waited+spent[timeline.Running]), minHelperDelay})
+		}
+	}
+	helper(policy.RoleLoader, p.launcher.Share(timeline.Loaders) >= minStarved)
+	helper(policy.RoleSupport, p.launcher.Share(timeline.Asleep, timeline.Lent) >= minDelay)
+	return slices.DeleteFunc(all, func(d delay) bool { return d.part < d.threshold })
+}
+
+func (p *patient) cpuFindings() []Finding {
+	delays := p.delays()
+	if len(delays) == 0 {
+		return nil
+	}
+	// At its quota a job could not use another CPU, whoever has it.
+	if found := p.quota(delays[0]); found != nil {
+		return found
+	}
+	narrow := p.narrowAffinity(delays)
+	return slices.Concat(narrow, p.contention(delays), p.oversubscribed(narrow != nil))
+}
+
+func (p *patient) quota(d delay) []Finding {
+	if len(p.Quotas) == 0 {
+		return nil
+	}
+	q := slices.MaxFunc(p.Quotas, func(a, b Quota) int { return cmp.Compare(a.Throttled, b.Throttled) })
+	if p.threads(q.Throttled) < minDelay {
+		return nil
+	}
+	return []Finding{{
+		Cause: CPUQuota,
+		Evidence: fmt.Sprintf("%v. Cgroup %s used %.2f CPUs of a limit of %.2f, and was throttled for %.1f s.",
+			d, q.Cgroup, q.Used, q.Limit, q.Throttled.Seconds()),
+		Advice: "Raise or remove the limit: cpu.max, a unit's CPUQuota=, or a pod's CPU limit. A launcher that spins in its syncs needs a whole CPU.",
+	}}
+}
+
+// mask returns the online CPUs that any busy thread of these roles may use, and how many such threads there are.
+func (p *patient) mask(roles ...policy.Role) (cpus []int, busy int) {
+	allowed := map[int]bool{}
+	for _, t := range p.Threads {
+		if !slices.Contains(roles, t.Role) || p.threads(t.CPU+t.Spent[timeline.Queued]) < minBusy {
+			continue
+		}
+		busy++
+		for _, cpu := range t.CPUs {
+			if _, online := p.machine.Idle[cpu]; online {
+				allowed[cpu] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(allowed)), busy
+}
+
+func (p *patient) narrowAffinity(delays []delay) []Finding {
+	for _, d := range delays {
+		mask, _ := p.mask(d.role)
+		var inside, outside float64
+		for cpu, idle := range p.machine.Idle {
+			if _, allowed := slices.BinarySearch(mask, cpu); allowed {
+				inside += idle
+			} else {
+				outside += idle
+			}
+		}
+		// With a CPU's worth of room inside the mask, a wider one would not help.
+		if len(mask) > 0 && outside >= minSpare && inside < min(1, float64(len(mask))/2) {
+			return []Finding{{
+				Cause:    NarrowAffinity,
+				Evidence: fmt.Sprintf("%v. The affinity mask is %s, and outside it %.1f CPUs are idle.", d, cpuList(mask), outside),
+				Advice:   "Widen the mask: taskset, numactl, OMP_PROC_BIND, the cpuset, or Slurm's --cpus-per-task and --cpu-bind. Stoker never changes one.",
+			}}
+		}
+	}
+	return nil
+}
+
+// blame splits a role's wait by who had the CPU: the job itself, or a rival. The rest is a CPU's
+// return from idle.
+func (p *patient) blame(role policy.Role) (own, others float64, rivals []timeline.Rivalry) {
+	var all, byOwn, byOthers time.Duration
+	for _, r := range p.Rivalries {
+		if r.Role != role {
+			continue
+		}
+		all += r.Time
+		if r.RivalJob == p.PID {
+			byOwn += r.Time
+		} else if r.PID != 0 {
+			byOthers, rivals = byOthers+r.Time, append(rivals, r)
+		}
+	}
+	all = max(all, 1)
+	return float64(byOwn) / float64(all), float64(byOthers) / float64(all), rivals
+}
+
+func (p *patient) contention(delays []delay) []Finding {
+	for _, d := range delays {
+		_, others, rivalries := p.blame(d.role)
+		if d.part*others < d.threshold {
+			continue
+		}
+		rivals := p.rank(rivalries)
+		var names []string
+		for _, r := range rivals {
+			if r.PID == 0 {
+				names = append(names, "other users' processes "+percent(r.Share))
+			} else {
+				names = append(names, fmt.Sprintf("%s (pid %d) %s", r.Comm, r.PID, percent(r.Share)))
+			}
+		}
+		advice := `Let stoker schedule, which runs these threads first: as root, "stoker compare" measures the gain and "stoker mode schedule" keeps it.`
+		if p.machine.Scheduling {
+			advice = "Stoker is scheduling, so the rivals are real-time, other GPU jobs, or protected by strict fairness or a class. Move them, or raise this job's cpu.weight."
+		}
+		return []Finding{{
+			Cause: CPUContention, Rivals: rivals, Advice: advice,
+			Evidence: fmt.Sprintf("%v. It went to %s.", d, strings.Join(names, ", ")),
+		}}
+	}
+	return nil
+}
+
+// rank returns the greatest rivals, with those that the viewer may not see as one.
+func (p *patient) rank(rivalries []timeline.Rivalry) []Rival {
+	var all time.Duration
+	times := map[Rival]time.Duration{}
+	for _, r := range rivalries {
+		var who Rival
+		if p.machine.maySee(r.UID) {
+			who = Rival{PID: r.PID, Comm: r.Comm}
+		}
+		times[who] += r.Time
+		all += r.Time
+	}
+	var rivals []Rival
+	for who, d := range times {
+		who.Share = float64(d) / float64(all)
+		rivals = append(rivals, who)
+	}
+	slices.SortFunc(rivals, func(a, b Rival) int { return cmp.Or(cmp.Compare(b.Share, a.Share), cmp.Compare(a.PID, b.PID)) })
+	// Whatever woke for a moment is no rival worth naming, unless there is no greater one.
+	named := 1
+	for named < min(len(rivals), maxRivals) && rivals[named].Share >= rivals[0].Share/10 {
+		named++
+	}
+	return rivals[:named]
+}
+
+func (p *patient) oversubscribed(isNarrow bool) []Finding {
+	roles := []policy.Role{policy.RoleLauncher, policy.RoleCollective, policy.RoleLoader, policy.RoleSupport}
+	var crowd float64
+	for _, role := range roles {
+		own, _, _ := p.blame(role)
+		crowd += own * p.threads(p.roles[role].spent[timeline.Queued])
+	}
+	mask, busy := p.mask(roles...)
+	// Threads that the machine has room for are too many only for their mask.
+	if crowd < minCrowd || busy <= len(mask) || isNarrow && busy <= len(p.machine.Idle) {
+		return nil
+	}
+	return []Finding{{
+		Cause: Oversubscribed,
+		Evidence: fmt.Sprintf("The job has %d busy threads for CPUs %s. On average %.1f of them wait behind its own threads.",
+			busy, cpuList(mask), crowd),
+		Advice: "Use fewer threads: OMP_NUM_THREADS, MKL_NUM_THREADS, torch.set_num_threads, or the DataLoader's num_workers. Each rank and worker has a pool of its own.",
+	}}
+}

@@ -1,0 +1,216 @@
+// Package diagnosis says why a GPU waits, given what a watch measured.
+package diagnosis
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"stoker/policy"
+	"stoker/policy/timeline"
+)
+
+// Observation is the machine over one watch.
+type Observation struct {
+	Window time.Duration
+	// Scheduling says that stoker's scheduler ran the machine.
+	Scheduling bool
+	// Idle is the part of the window for which each online CPU was idle, by its number.
+	Idle map[int]float64
+	Jobs []Job
+	// Viewer is the user who asks. Unless that is root, other users' jobs and names are left out.
+	Viewer uint32
+}
+
+// Job is one GPU process and the relatives that serve it.
+type Job struct {
+	PID, Parent, UID uint32
+	Comm             string
+	Threads          []Thread
+	Rivalries        []timeline.Rivalry
+	// Quotas are the cpu.max limits on its cgroup and those above it.
+	Quotas []Quota
+	GPUs   []GPU
+}
+
+// Thread is one thread of a job.
+type Thread struct {
+	timeline.Ledger
+	// CPUs is its affinity mask; empty if it has exited.
+	CPUs []int
+}
+
+// Quota is a cgroup's cpu.max, and what the cgroup used of it. Both are in CPUs.
+type Quota struct {
+	Cgroup      string
+	Limit, Used float64
+	// Throttled is summed over CPUs or threads, so it can exceed the window.
+	Throttled time.Duration
+}
+
+// GPU is a device that NVML lists the job on.
+type GPU struct {
+	Index int
+	// Node and Utilization, the mean of the readings, are -1 when unknown.
+	Node, Utilization int
+	// ClockEvents holds NVML's mask at each reading.
+	ClockEvents []uint64
+}
+
+// Cause names a reason for which a job is slower than it could be.
+type Cause string
+
+// The causes.
+const (
+	CPUQuota       Cause = "cpu-quota"
+	NarrowAffinity Cause = "narrow-affinity"
+	CPUContention  Cause = "cpu-contention"
+	Oversubscribed Cause = "oversubscribed-threads"
+	IOBound        Cause = "io-bound"
+	LoaderBound    Cause = "loader-bound"
+	StragglerRank  Cause = "straggler-rank"
+	RemoteNUMA     Cause = "remote-numa"
+	GPUThrottled   Cause = "gpu-throttled"
+)
+
+// Finding is one cause, with what shows it and what to do.
+type Finding struct {
+	Cause    Cause  `json:"cause"`
+	Evidence string `json:"evidence"`
+	Advice   string `json:"advice"`
+	// Rivals are those who took most of the CPU, for CPUContention.
+	Rivals []Rival `json:"rivals,omitempty"`
+}
+
+// Rival is a process that ran while a job waited. With no PID it stands for all of other users'.
+type Rival struct {
+	PID  uint32 `json:"pid,omitempty"`
+	Comm string `json:"comm,omitempty"`
+	// Share is its part of what all rivals took.
+	Share float64 `json:"share"`
+}
+
+// Report is the diagnosis of one job.
+type Report struct {
+	PID            uint32  `json:"pid"`
+	Comm           string  `json:"comm"`
+	GPUs           []int   `json:"gpus"`
+	SyncsPerSecond float64 `json:"syncs_per_second"`
+	// Time divides the busiest launcher's time among the activities, by their names. It is empty
+	// if the job has no launcher.
+	Time     map[string]float64 `json:"time"`
+	Findings []Finding          `json:"findings"`
+	// Notes are worth knowing, and no fault.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Diagnose returns a report for each job that the viewer may see, in the order of their ids.
+func Diagnose(o Observation) []Report {
+	var patients []*patient
+	for _, job := range o.Jobs {
+		if o.maySee(job.UID) {
+			patients = append(patients, examine(&o, job))
+		}
+	}
+	slices.SortFunc(patients, func(a, b *patient) int { return cmp.Compare(a.PID, b.PID) })
+	reports := []Report{}
+	for _, p := range patients {
+		reports = append(reports, p.report(patients))
+	}
+	return reports
+}
+
+func (o *Observation) maySee(uid uint32) bool { return o.Viewer == 0 || o.Viewer == uid }
+
+// patient is a job with the sums that the rules go by.
+type patient struct {
+	Job
+	machine *Observation
+	// launcher is the time of the launcher that slept least, which sets the GPU's pace.
+	launcher timeline.Times
+	roles    [policy.NumRoles]team
+	syncs    uint64
+	usesNCCL bool
+}
+
+// team is the threads of one role, added up.
+type team struct {
+	threads     int
+	spent       timeline.Times
+	cpu, remote time.Duration
+}
+
+func examine(o *Observation, job Job) *patient {
+	p := &patient{Job: job, machine: o}
+	awake := func(t timeline.Times) time.Duration { return t.Total() - t[timeline.Asleep] }
+	for _, thread := range job.Threads {
+		team := &p.roles[thread.Role]
+		team.threads++
+		team.cpu += thread.CPU
+		team.remote += thread.Remote
+		for activity, d := range thread.Spent {
+			team.spent[activity] += d
+		}
+		p.syncs += thread.Syncs
+		p.usesNCCL = p.usesNCCL || thread.UsesNCCL || thread.Role == policy.RoleCollective
+		if thread.Role == policy.RoleLauncher && awake(thread.Spent) >= awake(p.launcher) {
+			p.launcher = thread.Spent
+		}
+	}
+	return p
+}
+
+// threads turns a sum of threads' time into the mean number of threads.
+func (p *patient) threads(sum time.Duration) float64 {
+	return float64(sum) / float64(max(p.machine.Window, 1))
+}
+
+func (p *patient) report(all []*patient) Report {
+	r := Report{
+		PID: p.PID, Comm: p.Comm, GPUs: []int{}, Time: map[string]float64{}, Findings: []Finding{},
+		SyncsPerSecond: float64(p.syncs) / max(p.machine.Window, 1).Seconds(), Notes: p.notes(),
+	}
+	for _, gpu := range p.GPUs {
+		r.GPUs = append(r.GPUs, gpu.Index)
+	}
+	if p.launcher.Total() > 0 {
+		for activity := range timeline.NumActivities {
+			r.Time[activity.String()] = p.launcher.Share(activity)
+		}
+		if !p.isFed() {
+			r.Findings = append(r.Findings, p.cpuFindings()...)
+			r.Findings = append(r.Findings, p.dataFindings()...)
+		}
+		r.Findings = append(r.Findings, slices.Concat(p.straggler(all), p.remoteNUMA())...)
+	}
+	r.Findings = append(r.Findings, p.throttledGPUs()...)
+	return r
+}
+
+// isFed reports whether the GPU has work enough, so that no wait on the CPU's side costs much.
+// A collective keeps a GPU busy while it only waits for another rank, so utilisation proves nothing there.
+func (p *patient) isFed() bool {
+	const nearlyAll = 90
+	busy := len(p.GPUs) > 0 && !slices.ContainsFunc(p.GPUs, func(g GPU) bool { return g.Utilization < nearlyAll })
+	return busy && !p.usesNCCL || p.launcher.Share(timeline.Sync) >= nearlyAll/100.0
+}
+
+func (p *patient) notes() (notes []string) {
+	const most = 0.5
+	switch {
+	case p.launcher.Total() == 0:
+		notes = append(notes, "None of its threads has launched GPU work lately.")
+	case p.isFed():
+	case p.launcher.Share(timeline.Running) > most:
+		notes = append(notes, "Its launcher mostly runs its own code, or polls the GPU. No scheduler makes that faster; a profiler shows where the time goes.")
+	case p.launcher.Share(timeline.Asleep) > most:
+		notes = append(notes, "Its launcher is mostly asleep: idle, or waiting for something other than its loaders or a disk.")
+	}
+	for _, gpu := range p.GPUs {
+		if gpu.mostly(powerCap) {
+			notes = append(notes, fmt.Sprintf("GPU %d runs at its power limit, as is usual under full load. \"nvidia-smi -q -d POWER\" shows whether the limit was lowered.", gpu.Index))
+		}
+	}
+	return notes
+}
