@@ -15,9 +15,9 @@ static __always_inline u8 waiting_activity(const struct task_ctx *t)
 	return t->pause == PAUSE_QUEUED ? ACTIVITY_QUEUED : ACTIVITY_LENT;
 }
 
-static __always_inline u8 sleeping_activity(struct task_struct *p)
+static __always_inline u8 sleeping_activity(struct task_struct *task)
 {
-	return BPF_CORE_READ_BITFIELD(p, in_iowait) ? ACTIVITY_IO : ACTIVITY_ASLEEP;
+	return BPF_CORE_READ_BITFIELD(task, in_iowait) ? ACTIVITY_IO : ACTIVITY_ASLEEP;
 }
 
 /* Returns NULL for a thread outside any job. A new ledger begins now, with @activity. */

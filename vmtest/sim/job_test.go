@@ -34,6 +34,7 @@ func TestWorkloadsStepAndAnnounceTheirThreads(t *testing.T) {
 		{"train", fed, 11 * ms},
 		{"starved", fed, 11 * ms},
 		{"allreduce", roles{"launcher": 2, "collective": 2}, 4620 * time.Microsecond},
+		{"straggler", roles{"launcher": 2, "collective": 2}, 30 * ms},
 		{"launchers", roles{"launcher": 4}, 4500 * time.Microsecond},
 		{"serving", roles{"support": 1, "launcher": 2}, 5500 * time.Microsecond},
 		{"openmp", roles{"launcher": 1, "support": 7}, 4750 * time.Microsecond},

@@ -57,6 +57,7 @@ void run_starved(void)
 }
 
 static ncclUniqueId clique;
+static u64 lag_ns;
 
 static void reduce(int rank)
 {
@@ -65,6 +66,8 @@ static void reduce(int rank)
 	open_gpu(CU_CTX_SCHED_SPIN);
 	must(!ncclCommInitRank(&comm, 2, clique, rank));
 	for (bool first = true;; first = false) {
+		if (rank == 1 && lag_ns)
+			sleep_until(now() + lag_ns);
 		launch_decode();
 		must(!ncclAllReduce(NULL, NULL, 0, 0, 0, comm, NULL));
 		sync_gpu();
@@ -81,6 +84,13 @@ void run_allreduce(void)
 	must(!ncclGetUniqueId(&clique));
 	fork_as("launcher", reduce, 1);
 	reduce(0);
+}
+
+/* The second rank is late for every collective, as one that logs each step would be. */
+void run_straggler(void)
+{
+	lag_ns = 30 * MS;
+	run_allreduce();
 }
 
 static void decode(int unused)

@@ -19,6 +19,7 @@ static const struct {
 	{ "launchers", run_launchers }, { "serving", run_serving }, { "openmp", run_openmp },
 	{ "lock", run_lock },		{ "busy", run_busy },	    { "cpu", run_cpu },
 	{ "pingpong", run_pingpong },	{ "forks", run_forks },	    { "sleepers", run_sleepers },
+	{ "straggler", run_straggler },
 };
 
 #define NR_WORKLOADS (sizeof(workloads) / sizeof(workloads[0]))

@@ -41,6 +41,7 @@ void run_synccost(void);
 void run_train(void);
 void run_starved(void);
 void run_allreduce(void);
+void run_straggler(void);
 void run_launchers(void);
 void run_serving(void);
 void run_openmp(void);
