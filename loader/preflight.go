@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -14,46 +15,62 @@ const (
 	orObserve   = `or use "stoker run --observe"`
 )
 
-// CheckScheduler reports why the scheduler cannot be attached on this machine, if it cannot.
-func CheckScheduler() error {
-	if err := checkRoot(); err != nil {
-		return err
+// Obstacles are what stands in stoker's way on this machine. Each reads "cause; remedy", or is nil.
+type Obstacles struct {
+	// These stop both modes.
+	NotRoot, NoBTF error
+	// These stop only scheduling.
+	NoSchedExt, Isolation, OtherScheduler, CgroupV1 error
+}
+
+// FindObstacles only reads files.
+func FindObstacles() (o Obstacles) {
+	if os.Geteuid() != 0 {
+		o.NotRoot = errors.New("loading BPF programs needs root; run stoker with sudo, or as its systemd service")
+	}
+	if _, err := os.Stat("/sys/kernel/btf/vmlinux"); err != nil {
+		o.NoBTF = fmt.Errorf("kernel %s was built without CONFIG_DEBUG_INFO_BTF; boot one that has it (6.6 or later)",
+			kernelRelease())
 	}
 	if _, err := os.Stat(schedExtDir); err != nil {
-		return fmt.Errorf("kernel %s was built without CONFIG_SCHED_CLASS_EXT; boot one that has it (6.12 or later), %s",
+		o.NoSchedExt = fmt.Errorf("kernel %s was built without CONFIG_SCHED_CLASS_EXT; boot one that has it (6.12 or later), %s",
 			kernelRelease(), orObserve)
 	}
 	if isolated := readSetting("/sys/devices/system/cpu/isolated"); isolated != "" {
-		return fmt.Errorf("CPUs %s are isolated by isolcpus=, which sched_ext does not support; boot without it "+
+		o.Isolation = fmt.Errorf("CPUs %s are isolated by isolcpus=, which sched_ext does not support; boot without it "+
 			"and set CPUs aside with cpusets, %s", isolated, orObserve)
 	}
 	if state := readSetting(schedExtDir + "/state"); state == "enabled" || state == "enabling" {
-		return fmt.Errorf("the sched_ext scheduler %q is already attached; stop it first, %s",
+		o.OtherScheduler = fmt.Errorf("the sched_ext scheduler %q is already attached; stop it first, %s",
 			readSetting(schedExtDir+"/root/ops"), orObserve)
 	}
 	if usesCgroupV1() {
-		return fmt.Errorf("this machine uses cgroup v1, whose CPU limits would stop being enforced; boot with "+
+		o.CgroupV1 = fmt.Errorf("this machine uses cgroup v1, whose CPU limits would stop being enforced; boot with "+
 			"systemd.unified_cgroup_hierarchy=1, %s", orObserve)
 	}
-	return nil
+	return o
 }
 
-func checkRoot() error {
-	if os.Geteuid() != 0 {
-		return errors.New("loading BPF programs needs root; run stoker with sudo, or as its systemd service")
-	}
-	return nil
+// CheckScheduler reports why the scheduler cannot be attached on this machine, if it cannot.
+func CheckScheduler() error {
+	o := FindObstacles()
+	return cmp.Or(o.NotRoot, o.NoSchedExt, o.Isolation, o.OtherScheduler, o.CgroupV1)
 }
 
 func checkBPF() error {
-	if err := checkRoot(); err != nil {
-		return err
+	o := FindObstacles()
+	return cmp.Or(o.NotRoot, o.NoBTF)
+}
+
+// TrySensing loads a private copy of the sensing side, attaches a hook of each kind, and removes
+// it all again. It pins nothing, so it cannot disturb a daemon.
+func TrySensing() error {
+	var sense senseObjects
+	if err := loadSenseObjects(&sense, nil); err != nil {
+		return fmt.Errorf("load the probes and classifier: %w", err)
 	}
-	if _, err := os.Stat("/sys/kernel/btf/vmlinux"); err != nil {
-		return fmt.Errorf("kernel %s was built without CONFIG_DEBUG_INFO_BTF; boot one that has it (6.6 or later)",
-			kernelRelease())
-	}
-	return nil
+	hooks, err := attachTracing(sense.OnExit, sense.OnMmap, sense.ObserveYield)
+	return errors.Join(err, hooks.Close(), sense.Close())
 }
 
 // usesCgroupV1 reports whether the cpu controller belongs to a v1 hierarchy.

@@ -124,6 +124,12 @@ func (p *probed) attach(probe policy.Probe, program *ebpf.Program, window uint32
 	return p.executable.UprobeMulti(nil, program, &link.UprobeMultiOptions{Addresses: offsets, Cookies: cookies})
 }
 
+// CheckLibrary reports why Probe would find nothing to attach to in lib, if so.
+func CheckLibrary(lib io.ReaderAt, kind Library) error {
+	_, err := findEntryPoints(lib, kind)
+	return err
+}
+
 // findEntryPoints returns the file offsets to probe. Aliases share an offset, which is listed once.
 func findEntryPoints(lib io.ReaderAt, kind Library) (map[policy.Probe][]uint64, error) {
 	probes := map[string]policy.Probe{}

@@ -65,7 +65,7 @@ func rootCommand() *cobra.Command {
 		gpusCommand(), configCommand(), versionCommand(), nvmlChildCommand(),
 		submitCommand(), jobsCommand(), logsCommand(), waitCommand(), cancelCommand(),
 		historyCommand(), predictCommand(), shimCommand(), manCommand(),
-		whyCommand(), traceCommand(), compareCommand(),
+		topCommand(), whyCommand(), traceCommand(), compareCommand(), doctorCommand(),
 	)
 	return root
 }

@@ -9,7 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"charm.land/lipgloss/v2"
+	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 
 	"stoker/internal/control"
@@ -66,7 +66,7 @@ func optional[T any](value *T, format func(T) string) string {
 
 // paragraph wraps text to 80 columns, as rows that hang from a label.
 func paragraph(label, text string) (rows [][]string) {
-	for line := range strings.SplitSeq(lipgloss.Wrap(terminal.Escape(text), 80-len(label), ""), "\n") {
+	for line := range strings.SplitSeq(ansi.Wrap(terminal.Escape(text), 80-len(label), ""), "\n") {
 		rows, label = append(rows, []string{label + line}), strings.Repeat(" ", len(label))
 	}
 	return rows

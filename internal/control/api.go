@@ -59,7 +59,7 @@ type Status struct {
 	Started time.Time `json:"started"`
 
 	Mode policy.Mode `json:"mode"`
-	// ModeSource is what chose the mode: "flag", "command", "ejections" or "config".
+	// ModeSource is what chose the mode: "flag", "command", "ejections", "compare" or "config".
 	ModeSource string `json:"mode_source"`
 	// Attached can be false in schedule mode, while stoker waits to attach again.
 	Attached  bool   `json:"attached"`

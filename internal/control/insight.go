@@ -10,6 +10,20 @@ import (
 	"stoker/policy/timeline"
 )
 
+// GetOverview is what "stoker top" polls.
+var GetOverview = Route[None, Overview]{Path: "/v1/overview"}
+
+// Overview is the machine's totals at one time. Rates follow from two of them.
+type Overview struct {
+	// At is on CLOCK_MONOTONIC.
+	At     time.Duration `json:"at_ns"`
+	Status Status        `json:"status"`
+	Stats  policy.Stats  `json:"stats"`
+	// Tasks, and the devices' clients, are those of GPU jobs that the caller may see.
+	Tasks   []policy.Task   `json:"tasks"`
+	Devices []policy.Device `json:"devices"`
+}
+
 // The routes that watch the jobs for a time.
 var (
 	Why     = Route[WhyRequest, Diagnosis]{Path: "/v1/why"}

@@ -3,10 +3,12 @@ package daemon
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"stoker/internal/control"
 	"stoker/internal/watch"
+	"stoker/loader"
 	"stoker/policy"
 	"stoker/policy/comparison"
 )
@@ -17,6 +19,7 @@ func (d *daemon) insightRoutes(server *control.Server) {
 		Reading:    func() *policy.Reading { return d.gpus.Snapshot().Reading },
 		Scheduling: func() bool { return d.scheduler.published.Load().attached },
 	}
+	control.GetOverview.Handle(server, d.overview)
 	control.Why.Handle(server, watcher.Why)
 	control.Trace.Handle(server, watcher.Trace)
 
@@ -33,4 +36,22 @@ func (d *daemon) insightRoutes(server *control.Server) {
 		}
 		return errors.Join(watcher.Compare(ctx, request, trial, send), trial.end())
 	})
+}
+
+func (d *daemon) overview(ctx context.Context, none control.None) (control.Overview, error) {
+	status, statusErr := d.getStatus(ctx, none)
+	tasks, tasksErr := d.listTasks(ctx, control.TasksRequest{})
+	stats, statsErr := d.engine.Stats()
+	o := control.Overview{At: loader.Now(), Status: status, Stats: stats, Tasks: tasks}
+	visible := map[uint32]bool{}
+	for _, task := range tasks {
+		visible[task.PID] = true
+	}
+	if reading := d.gpus.Snapshot().Reading; reading != nil {
+		for _, device := range reading.Devices {
+			device.Clients = slices.DeleteFunc(slices.Clone(device.Clients), func(c policy.Client) bool { return !visible[c.PID] })
+			o.Devices = append(o.Devices, device)
+		}
+	}
+	return o, errors.Join(statusErr, tasksErr, statsErr)
 }

@@ -1,0 +1,164 @@
+// Package doctor checks whether a machine can run stoker, and says what to do where it cannot.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"stoker/internal/config"
+	"stoker/internal/control"
+	"stoker/internal/gpu"
+	"stoker/internal/probes"
+	"stoker/internal/wake"
+	"stoker/loader"
+	"stoker/policy"
+)
+
+// Facts are all that the checks go by.
+type Facts struct {
+	loader.Obstacles
+	Release string
+	// TimesSyncs is false on the kernels whose return probes kill processes under seccomp.
+	TimesSyncs, HasUprobes, HasSystemd, HasHostPIDs bool
+	// Lockdown is the kernel's list of levels, with the one in force in brackets.
+	Lockdown string
+	// Capabilities is the mask of this process's effective ones.
+	Capabilities uint64
+
+	// Config is the default one if there is a ConfigError.
+	Config      config.Config
+	ConfigError error
+	// Daemon is nil if there is a DaemonError.
+	Daemon      *control.Status
+	DaemonError error
+	// These two are tried only when no daemon runs, and loading only by root.
+	LoadError, ListenError error
+
+	NVML      gpu.State
+	NVMLError string
+	Devices   []policy.Device
+	// Libraries are the installed libcudas, with no PID, and for root those that processes map.
+	Libraries   []probes.Sighting
+	SurveyError error
+}
+
+const (
+	daemonTimeout = 10 * time.Second
+	// hostPIDs is what /proc/PID/ns/pid reads in the first namespace, whose number the kernel fixes.
+	hostPIDs = "pid:[4026531836]"
+)
+
+// Gather looks at this machine. An empty configPath means the default file.
+func Gather(ctx context.Context, configPath, socket string) Facts {
+	f := Facts{
+		Obstacles: loader.FindObstacles(), TimesSyncs: loader.TimesSyncs(),
+		Release: read("/proc/sys/kernel/osrelease"), Lockdown: read("/sys/kernel/security/lockdown"),
+		HasUprobes: exists("/sys/bus/event_source/devices/uprobe"), HasSystemd: exists("/run/systemd/system"),
+		Capabilities: capabilities(), Libraries: installedCUDA("/"),
+	}
+	namespace, err := os.Readlink("/proc/self/ns/pid")
+	f.HasHostPIDs = err != nil || namespace == hostPIDs // A kernel without namespaces has no link.
+	if f.Config, f.ConfigError = config.Load(configPath); f.ConfigError != nil {
+		f.Config = config.Default()
+	}
+	if f.NotRoot == nil {
+		mapped, err := probes.Survey(ctx)
+		f.Libraries, f.SurveyError = append(f.Libraries, mapped...), err
+	}
+	if f.askDaemon(ctx, socket); errors.Is(f.DaemonError, control.ErrNotRunning) {
+		f.tryStarting(ctx)
+	}
+	return f
+}
+
+// askDaemon takes the daemon's word on NVML, since opening it here would undo a release.
+func (f *Facts) askDaemon(ctx context.Context, socket string) {
+	ctx, cancel := context.WithTimeout(ctx, daemonTimeout)
+	defer cancel()
+	o, err := control.GetOverview.Call(ctx, socket, control.None{})
+	if f.DaemonError = err; err == nil {
+		f.Daemon, f.NVML, f.NVMLError, f.Devices = &o.Status, gpu.State(o.Status.NVML), o.Status.NVMLError, o.Devices
+	}
+}
+
+// tryStarting does what the daemon would at its start, and undoes it.
+func (f *Facts) tryStarting(ctx context.Context) {
+	if f.NotRoot == nil && f.NoBTF == nil {
+		f.LoadError = loader.TrySensing()
+	}
+	if f.Config.Listen != "" {
+		var listener net.Listener
+		if listener, f.ListenError = net.Listen("tcp", f.Config.Listen); f.ListenError == nil {
+			f.ListenError = listener.Close()
+		}
+	}
+	answered := wake.NewBell()
+	monitor := gpu.Start(f.Config.NVML, slog.New(slog.DiscardHandler), func(s gpu.Snapshot) {
+		if s.State != gpu.Starting {
+			answered.Ring()
+		}
+	})
+	select {
+	case <-answered: // The monitor has its own deadline.
+	case <-ctx.Done():
+	}
+	s := monitor.Snapshot()
+	if f.NVML, f.NVMLError = s.State, s.Error; s.Reading != nil {
+		f.Devices = s.Reading.Devices
+	}
+	if err := monitor.Close(); err != nil {
+		f.NVML, f.NVMLError = gpu.Failed, err.Error()
+	}
+}
+
+// installedCUDA examines the libcudas where distributions and NVIDIA's Kubernetes operator put them.
+func installedCUDA(root string) (found []probes.Sighting) {
+	for _, prefix := range []string{"", "run/nvidia/driver"} {
+		for _, dir := range []string{"usr/lib/x86_64-linux-gnu", "usr/lib/aarch64-linux-gnu", "usr/lib64"} {
+			path := filepath.Join(root, prefix, dir, "libcuda.so.1")
+			var stat unix.Stat_t
+			if unix.Stat(path, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+				continue
+			}
+			lib := probes.Library{Path: path, Kind: probes.CUDA, Trusted: stat.Uid == 0 && stat.Mode&0o022 == 0}
+			found = append(found, probes.Sighting{Library: lib, Problem: checkCUDA(path)})
+		}
+	}
+	return found
+}
+
+func checkCUDA(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return loader.CheckLibrary(file, loader.LibCUDA)
+}
+
+func capabilities() uint64 {
+	_, rest, _ := strings.Cut(read("/proc/self/status"), "CapEff:\t")
+	digits, _, _ := strings.Cut(rest, "\n")
+	mask, _ := strconv.ParseUint(digits, 16, 64) // Unknown ones count as missing.
+	return mask
+}
+
+// read returns "" for a file that the kernel does not have.
+func read(path string) string {
+	text, _ := os.ReadFile(path)
+	return strings.TrimSpace(string(text))
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

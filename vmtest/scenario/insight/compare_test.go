@@ -1,0 +1,32 @@
+package insight
+
+import (
+	"testing"
+
+	"stoker/policy/comparison"
+	"stoker/vmtest"
+	"stoker/vmtest/scenario/internal/stage"
+)
+
+// compare returns the comparison of the only job, and checks that the mode is observe again.
+func compare(t *testing.T, flags ...string) comparison.Job {
+	t.Helper()
+	result := ask[comparison.Result](t, append([]string{"compare", "--settle=300ms"}, flags...)...)
+	if len(result.Jobs) != 1 || result.Jobs[0].SyncsPerSecond == nil || result.Jobs[0].P99Seconds == nil {
+		t.Fatalf("want the figures of one job: %+v", result)
+	}
+	job := result.Jobs[0]
+	t.Logf("syncs/s %+v\np99 %+v\nneighbours %+v", *job.SyncsPerSecond, *job.P99Seconds, *result.NeighbourCPUs)
+	if status := stage.Status(t); status.ModeSource != "config" || vmtest.Scheduler(t) != "" {
+		t.Errorf("the mode is left as %s, by %s", status.Mode, status.ModeSource)
+	}
+	return job
+}
+
+func testCompareContended(t *testing.T) {
+	launcher(t, stage.Root, "", stage.Decode)
+	stage.Root.Spinners(t, 8, "")
+	if rate := compare(t, "--rounds=4", "--window=700ms").SyncsPerSecond; rate.Verdict != comparison.Higher || rate.Schedule < 1.5*rate.Observe {
+		t.Errorf("want a sure gain of half or more: %+v", *rate)
+	}
+}

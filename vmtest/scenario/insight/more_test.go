@@ -1,0 +1,107 @@
+//go:build all
+
+package insight
+
+import (
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"stoker/policy/comparison"
+	"stoker/vmtest"
+	"stoker/vmtest/fakenvml"
+	"stoker/vmtest/scenario/internal/stage"
+	"stoker/vmtest/sim"
+)
+
+func testHealthy(t *testing.T) {
+	for _, name := range []string{"decode", "blocking", "jitter", "launch"} {
+		t.Run(name, func(t *testing.T) { expectHealthy(t, sim.Command(name)) })
+	}
+	t.Run("LoadersKeepUp", func(t *testing.T) { expectHealthy(t, sim.Command("feeders", "--load-ms=4", "--kernel-ms=40")) })
+	t.Run("PinnedWithRoom", func(t *testing.T) { expectHealthy(t, sim.Script("cpus=1 gpu ready=launcher "+stage.Decode)) })
+	t.Run("UnderItsQuota", func(t *testing.T) {
+		place := stage.Place{Cgroup: vmtest.Cgroup(t, "roomy", map[string]string{"cpu.max": "150000 100000"})}
+		expectCauses(t, launcher(t, place, "", stage.Decode))
+	})
+	t.Run("BesideANeighbour", func(t *testing.T) {
+		stage.Root.Spinners(t, 1, "")
+		expectHealthy(t, sim.Command("decode"))
+	})
+}
+
+func TestWhyWhileScheduling(t *testing.T) {
+	stage.Run(t, vmtest.Guest{}, func(t *testing.T, s *stage.Stage) {
+		t.Run("Healthy", testHealthy)
+		t.Run("ContentionIsCured", func(t *testing.T) {
+			stage.Root.Spinners(t, 6, "")
+			expectHealthy(t, sim.Command("decode"))
+		})
+		t.Run("Quota", testQuota)
+		t.Run("NarrowAffinity", testNarrowAffinity)
+		t.Run("Loaders", testLoaders)
+		t.Run("IO", testIO)
+		t.Run("Straggler", testStraggler)
+		t.Run("Trace", testTrace)
+		t.Run("Top", func(t *testing.T) { testTopOfBusyNode(t, s) })
+	})
+}
+
+func testTopOfBusyNode(t *testing.T, s *stage.Stage) {
+	train := stage.Root.Start(t, sim.Command("train"))
+	serve := launcher(t, stage.Root, "name=serve", "repeat [ burn=500 launch=20000 sync step ]")
+	state := fakenvml.GPUs(2)
+	for i, job := range []*sim.Job{train, serve} {
+		d := &state.Devices[i]
+		d.Utilization, d.MemoryUsed = uint32(70+20*i), uint64(20+40*i)<<30
+		d.Processes = []fakenvml.Process{{PID: job.PID, Memory: d.MemoryUsed, Utilization: d.Utilization}}
+	}
+	s.NVML(t, state)
+	stage.AwaitRoles(t, train)
+	stage.Root.Spinners(t, 4, "")
+
+	term := openTerminal(t, "stoker top --interval=2s")
+	term.await(`schedule mode   jobs: 2   lent back: 0\.[1-9]`, `1 +90% \[######### \] +60\.0/80 GiB +1 `, `job, GPU 0 `, `\d+   loader `)
+	t.Logf("with its styles: %q", term.tmux("capture-pane", "-p", "-e", "-N"))
+}
+
+func TestWhileObserving(t *testing.T) {
+	stage.Run(t, vmtest.Guest{}, func(t *testing.T, s *stage.Stage) {
+		s.Configure(t, observe)
+		t.Run("Healthy", testHealthy)
+		t.Run("CompareIdle", func(t *testing.T) {
+			launcher(t, stage.Root, "", stage.Decode)
+			if rate := compare(t, "--rounds=4", "--window=1s").SyncsPerSecond; rate.Verdict != comparison.NoDifference {
+				t.Errorf("want no difference: %+v", *rate)
+			}
+		})
+		t.Run("CompareKilled", func(t *testing.T) {
+			launcher(t, stage.Root, "", stage.Decode)
+			client := vmtest.Start(t, vmtest.Binary(), "compare", "--window=2s", "--settle=0")
+			vmtest.Eventually(t, "the scheduler to attach", func() bool { return vmtest.Scheduler(t) != "" })
+			client.Signal(syscall.SIGKILL)
+			vmtest.Eventually(t, "the mode to come back", func() bool { return stage.Status(t).ModeSource == "config" && vmtest.Scheduler(t) == "" })
+		})
+		t.Run("TraceInterrupted", func(t *testing.T) {
+			path := filepath.Join(t.TempDir(), "trace.json")
+			client := vmtest.Start(t, vmtest.Binary(), "trace", "--duration=5m", "-o", path)
+			vmtest.Eventually(t, "the file to begin", func() bool { found, _ := filepath.Glob(path); return found != nil })
+			if !isWatching(t) {
+				t.Error("bpftool does not list the hooks")
+			}
+			client.Signal(syscall.SIGINT)
+			if code := client.Wait(); code != 0 || len(readTrace(t, path).TraceEvents) == 0 {
+				t.Errorf("it exits %d, or kept nothing: %s", code, client.Log())
+			}
+			vmtest.Eventually(t, "the hooks to be gone", func() bool { return !isWatching(t) })
+		})
+		t.Run("NoJob", func(t *testing.T) {
+			for command, want := range map[string]string{"why": "No GPU job", "why 1": "not part of a GPU job", "compare": "nothing to compare"} {
+				if out, _ := vmtest.TryStoker(t, strings.Fields(command)...); !strings.Contains(out, want) {
+					t.Errorf("%s: want %q, got %s", command, want, out)
+				}
+			}
+		})
+	})
+}

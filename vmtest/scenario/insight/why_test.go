@@ -1,0 +1,149 @@
+package insight
+
+import (
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"stoker/internal/control"
+	"stoker/policy"
+	"stoker/policy/diagnosis"
+	"stoker/vmtest"
+	"stoker/vmtest/fakenvml"
+	"stoker/vmtest/scenario/internal/stage"
+	"stoker/vmtest/sim"
+)
+
+func causesOf(r diagnosis.Report) (causes []diagnosis.Cause) {
+	for _, f := range r.Findings {
+		causes = append(causes, f.Cause)
+	}
+	return causes
+}
+
+// diagnose fails unless the jobs' reports are as wanted. A busy host takes CPUs from the guest
+// unseen, so a miss is watched again for twice as long, up to twice.
+func diagnose(t *testing.T, pid int, what string, wanted func(map[int]diagnosis.Report) bool) map[int]diagnosis.Report {
+	t.Helper()
+	for window := time.Second; window <= 4*time.Second; window *= 2 {
+		// Starting the command line for each is slow when emulated.
+		d, err := control.Why.Call(t.Context(), control.SocketPath, control.WhyRequest{PID: uint32(pid), Duration: window})
+		if err != nil {
+			t.Fatal(err)
+		}
+		reports := map[int]diagnosis.Report{}
+		for _, r := range d.Jobs {
+			reports[int(r.PID)] = r
+			t.Logf("over %v: %.2f", window, r.Time)
+			for _, f := range r.Findings {
+				t.Logf("job %d: %s: %s", r.PID, f.Cause, f.Evidence)
+			}
+		}
+		if reports[pid].SyncsPerSecond > 0 && wanted(reports) {
+			return reports
+		}
+	}
+	t.Fatalf("the diagnosis is never %s", what)
+	return nil
+}
+
+// expectCauses fails unless a job has these causes and no others.
+func expectCauses(t *testing.T, job *sim.Job, want ...diagnosis.Cause) []diagnosis.Finding {
+	t.Helper()
+	return diagnose(t, job.PID, fmt.Sprint(want), func(reports map[int]diagnosis.Report) bool {
+		return slices.Equal(causesOf(reports[job.PID]), want)
+	})[job.PID].Findings
+}
+
+func expectHealthy(t *testing.T, cmd *exec.Cmd) {
+	t.Helper()
+	job := stage.Root.Start(t, cmd)
+	stage.AwaitRoles(t, job)
+	expectCauses(t, job)
+}
+
+func testCauses(t *testing.T, s *stage.Stage) {
+	t.Run("Contention", testContention)
+	t.Run("NarrowAffinity", testNarrowAffinity)
+	t.Run("Quota", testQuota)
+	t.Run("Loaders", testLoaders)
+	t.Run("IO", testIO)
+	t.Run("Oversubscribed", func(t *testing.T) {
+		expectCauses(t, launcher(t, stage.Root, "thread=7 [ ready=support spin ]", stage.Decode), diagnosis.Oversubscribed)
+	})
+	t.Run("Straggler", testStraggler)
+	t.Run("Device", func(t *testing.T) { testDevice(t, s) })
+}
+
+func testContention(t *testing.T) {
+	const user = 1234
+	job := launcher(t, stage.Place{User: user}, "", stage.Decode)
+	hog := stage.Root.Spinners(t, 6, "name=hog\x1b[2J")
+	if rival := expectCauses(t, job, diagnosis.CPUContention)[0].Rivals[0]; int(rival.PID) != hog.PID || rival.Share < 0.5 {
+		t.Errorf("the greatest rival is %+v; want process %d", rival, hog.PID)
+	}
+	if out := vmtest.Stoker(t, "why", "--duration=500ms"); !strings.Contains(out, `hog\x1b[2J`) || strings.Contains(out, "\x1b") {
+		t.Errorf("the rival's name is not there as text:\n%q", out)
+	}
+	out := vmtest.Command{Argv: []string{vmtest.Binary(), "why", "--duration=500ms", "--json"}, User: user}.Output(t)
+	if !strings.Contains(out, `"cause":"cpu-contention"`) || strings.Contains(out, "hog") {
+		t.Errorf("the job's owner should learn the cause, and not the names of root's processes:\n%s", out)
+	}
+}
+
+func testNarrowAffinity(t *testing.T) {
+	expectCauses(t, launcher(t, stage.Root, "cpus=1 thread [ ready=support spin ]", stage.Hog), diagnosis.NarrowAffinity)
+}
+
+func testQuota(t *testing.T) {
+	place := stage.Place{Cgroup: vmtest.Cgroup(t, "capped", map[string]string{"cpu.max": "30000 100000"})}
+	if f := expectCauses(t, launcher(t, place, "", stage.Hog), diagnosis.CPUQuota)[0]; !strings.Contains(f.Evidence, "/capped") {
+		t.Errorf("the cgroup is not named: %s", f.Evidence)
+	}
+}
+
+func testLoaders(t *testing.T) {
+	job := stage.Root.Start(t, sim.Command("starved"))
+	stage.AwaitRoles(t, job)
+	// Three busy threads on two CPUs may be too many as well.
+	diagnose(t, job.PID, "loader-bound", func(reports map[int]diagnosis.Report) bool {
+		return slices.Contains(causesOf(reports[job.PID]), diagnosis.LoaderBound)
+	})
+}
+
+func testIO(t *testing.T) {
+	expectCauses(t, launcher(t, stage.Root, "", "repeat [ io=20000 launch=4000 sync ]"), diagnosis.IOBound)
+}
+
+func testStraggler(t *testing.T) {
+	job := stage.Root.Start(t, sim.Command("straggler"))
+	stage.AwaitRoles(t, job)
+	diagnose(t, job.PID, "that the second rank alone straggles", func(reports map[int]diagnosis.Report) bool {
+		straggles := func(pid int) bool { return slices.Contains(causesOf(reports[pid]), diagnosis.StragglerRank) }
+		return straggles(job.PIDs()[1]) && !straggles(job.PID)
+	})
+}
+
+func testDevice(t *testing.T, s *stage.Stage) {
+	const thermalSlowdown = 0x40
+	job := launcher(t, stage.Root, "cpus=1", stage.Decode)
+	state := fakenvml.GPUs(2)
+	state.Devices[0].CPUs, state.Devices[1].CPUs = 1, 2
+	client := []fakenvml.Process{{PID: job.PID, Memory: 1 << 30, Utilization: 80}}
+	state.Devices[1].Processes = client
+	nvml := s.NVML(t, state)
+	awaitGPU := func(index uint32) {
+		stage.Await(t, job.PID, "on its GPU", func(k policy.Task) bool { return k.GPUID != nil && *k.GPUID == index })
+	}
+	awaitGPU(1)
+	expectCauses(t, job, diagnosis.RemoteNUMA)
+
+	state.Devices[0].Processes, state.Devices[1].Processes = client, nil
+	state.Devices[0].ClockEvents = thermalSlowdown
+	nvml.Set(state)
+	awaitGPU(0)
+	expectCauses(t, job, diagnosis.GPUThrottled)
+}
