@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"stoker/policy"
+	"stoker/policy/timeline"
 )
 
 func namesBelow[T interface {
@@ -65,5 +66,21 @@ func TestGoSizesWhatBPFDoes(t *testing.T) {
 	}
 	if err := new(layout).writeTo(spec); err != nil {
 		t.Errorf("the layout does not fit the scheduler's tables: %v", err)
+	}
+}
+
+func TestGoNumbersActivitiesAsBPFDoes(t *testing.T) {
+	var got []timeline.Activity
+	for _, a := range []watchActivity{
+		watchActivityACTIVITY_RUNNING, watchActivityACTIVITY_SYNC, watchActivityACTIVITY_QUEUED, watchActivityACTIVITY_THROTTLED,
+		watchActivityACTIVITY_LENT, watchActivityACTIVITY_LOADERS, watchActivityACTIVITY_IO, watchActivityACTIVITY_ASLEEP, watchActivityNR_ACTIVITIES,
+	} {
+		got = append(got, timeline.Activity(a))
+	}
+	if want := []timeline.Activity{
+		timeline.Running, timeline.Sync, timeline.Queued, timeline.Throttled,
+		timeline.Lent, timeline.Loaders, timeline.IO, timeline.Asleep, timeline.NumActivities,
+	}; !slices.Equal(got, want) {
+		t.Errorf("got %d, want %d", got, want)
 	}
 }

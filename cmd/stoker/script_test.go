@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -32,7 +33,7 @@ func TestScripts(t *testing.T) {
 // NAME.request, and replies with NAME.json.
 func serveFiles(ts *testscript.TestScript, _ bool, _ []string) {
 	server := control.NewServer()
-	for _, path := range []string{control.GetStatus.Path, control.ListTasks.Path, control.UpdateTask.Path, control.SetMode.Path} {
+	for _, path := range []string{control.GetStatus.Path, control.ListTasks.Path, control.UpdateTask.Path, control.SetMode.Path, control.Why.Path} {
 		file := ts.MkAbs(filepath.Base(path))
 		route := control.Route[json.RawMessage, json.RawMessage]{Path: path}
 		route.Handle(server, func(_ context.Context, request json.RawMessage) (json.RawMessage, error) {
@@ -42,6 +43,8 @@ func serveFiles(ts *testscript.TestScript, _ bool, _ []string) {
 			return os.ReadFile(file + ".json")
 		})
 	}
+	replay(ts, server, control.Trace)
+	replay(ts, server, control.Compare)
 	socket, err := control.Listen(ts.MkAbs(scriptSocket))
 	ts.Check(err)
 	ctx, stop := context.WithCancel(context.Background())
@@ -50,5 +53,20 @@ func serveFiles(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Defer(func() {
 		stop()
 		ts.Check(<-done)
+	})
+}
+
+// replay answers the stream /v1/NAME with the parts in NAME.json, to any caller.
+func replay[Request, Part any](ts *testscript.TestScript, server *control.Server, stream control.Stream[Request, Part]) {
+	file := ts.MkAbs(filepath.Base(stream.Path) + ".json")
+	stream.RootOnly = ""
+	stream.Handle(server, func(_ context.Context, _ Request, send func(Part) error) error {
+		var parts []Part
+		text, err := os.ReadFile(file)
+		err = errors.Join(err, json.Unmarshal(text, &parts))
+		for _, part := range parts {
+			err = errors.Join(err, send(part))
+		}
+		return err
 	})
 }

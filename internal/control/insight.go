@@ -15,10 +15,11 @@ var GetOverview = Route[None, Overview]{Path: "/v1/overview"}
 
 // Overview is the machine's totals at one time. Rates follow from two of them.
 type Overview struct {
-	// At is on CLOCK_MONOTONIC.
-	At     time.Duration `json:"at_ns"`
-	Status Status        `json:"status"`
-	Stats  policy.Stats  `json:"stats"`
+	// StatsAt and TasksAt are when each was read, on CLOCK_MONOTONIC. A busy machine parts them.
+	StatsAt time.Duration `json:"stats_at_ns"`
+	TasksAt time.Duration `json:"tasks_at_ns"`
+	Status  Status        `json:"status"`
+	Stats   policy.Stats  `json:"stats"`
 	// Tasks, and the devices' clients, are those of GPU jobs that the caller may see.
 	Tasks   []policy.Task   `json:"tasks"`
 	Devices []policy.Device `json:"devices"`

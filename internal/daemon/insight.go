@@ -41,8 +41,9 @@ func (d *daemon) insightRoutes(server *control.Server) {
 func (d *daemon) overview(ctx context.Context, none control.None) (control.Overview, error) {
 	status, statusErr := d.getStatus(ctx, none)
 	tasks, tasksErr := d.listTasks(ctx, control.TasksRequest{})
+	tasksAt := loader.Now()
 	stats, statsErr := d.engine.Stats()
-	o := control.Overview{At: loader.Now(), Status: status, Stats: stats, Tasks: tasks}
+	o := control.Overview{StatsAt: loader.Now(), TasksAt: tasksAt, Status: status, Stats: stats, Tasks: tasks}
 	visible := map[uint32]bool{}
 	for _, task := range tasks {
 		visible[task.PID] = true

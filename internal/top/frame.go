@@ -65,11 +65,11 @@ type Thread struct {
 
 // Between returns what happened from one overview to a later one of the same daemon.
 func Between(before, after control.Overview) Frame {
-	elapsed := max(after.At-before.At, 1)
+	elapsed := max(after.StatsAt-before.StatsAt, 1)
 	f := Frame{
 		Mode: after.Status.Mode, Attached: after.Status.Attached, NVML: after.Status.NVML, Seconds: elapsed.Seconds(),
 		LentCPUs: growth(before.Stats.LentTime, after.Stats.LentTime) / float64(elapsed),
-		GPUs:     append([]policy.Device{}, after.Devices...), Jobs: jobsOf(before.Tasks, after, elapsed),
+		GPUs:     append([]policy.Device{}, after.Devices...), Jobs: jobsOf(before.Tasks, after, max(after.TasksAt-before.TasksAt, 1)),
 	}
 	for _, role := range []policy.Role{policy.RoleLauncher, policy.RoleCollective, policy.RoleLoader, policy.RoleSupport, policy.RoleOther} {
 		r := waitsOf(before.Stats.Waits[role], after.Stats.Waits[role], elapsed)

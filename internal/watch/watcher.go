@@ -66,8 +66,9 @@ func (w *Watcher) with(detail loader.Detail, use func(*loader.Watch) error) erro
 	if err != nil {
 		return err
 	}
-	defer debug.FreeOSMemory()
 	watch, err := w.Engine.Watch(detail, cpus)
+	// Left for later, collecting the loader's garbage would compete with the jobs that are watched.
+	debug.FreeOSMemory()
 	if err != nil {
 		return err
 	}

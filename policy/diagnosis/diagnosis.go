@@ -144,7 +144,8 @@ type team struct {
 func examine(o *Observation, job Job) *patient {
 	p := &patient{Job: job, machine: o}
 	awake := func(t timeline.Times) time.Duration { return t.Total() - t[timeline.Asleep] }
-	for _, thread := range job.Threads {
+	// Of launchers that slept equally, the oldest counts.
+	for _, thread := range slices.SortedFunc(slices.Values(job.Threads), func(a, b Thread) int { return cmp.Compare(b.TID, a.TID) }) {
 		team := &p.roles[thread.Role]
 		team.threads++
 		team.cpu += thread.CPU
@@ -169,7 +170,7 @@ func (p *patient) threads(sum time.Duration) float64 {
 func (p *patient) report(all []*patient) Report {
 	r := Report{
 		PID: p.PID, Comm: p.Comm, GPUs: []int{}, Time: map[string]float64{}, Findings: []Finding{},
-		SyncsPerSecond: float64(p.syncs) / max(p.machine.Window, 1).Seconds(), Notes: p.notes(),
+		SyncsPerSecond: float64(p.syncs) / max(p.machine.Window, 1).Seconds(),
 	}
 	for _, gpu := range p.GPUs {
 		r.GPUs = append(r.GPUs, gpu.Index)
@@ -185,6 +186,7 @@ func (p *patient) report(all []*patient) Report {
 		r.Findings = append(r.Findings, slices.Concat(p.straggler(all), p.remoteNUMA())...)
 	}
 	r.Findings = append(r.Findings, p.throttledGPUs()...)
+	r.Notes = p.notes(len(r.Findings) > 0)
 	return r
 }
 
@@ -196,12 +198,14 @@ func (p *patient) isFed() bool {
 	return busy && !p.usesNCCL || p.launcher.Share(timeline.Sync) >= nearlyAll/100.0
 }
 
-func (p *patient) notes() (notes []string) {
+func (p *patient) notes(isExplained bool) (notes []string) {
 	const most = 0.5
 	switch {
 	case p.launcher.Total() == 0:
 		notes = append(notes, "None of its threads has launched GPU work lately.")
 	case p.isFed():
+	case !isExplained && p.launcher.Share(timeline.Queued, timeline.Throttled) >= minDelay:
+		notes = append(notes, "Its launcher waits for a CPU, but no one cause accounts for enough of that. Idle CPUs may be slow to wake, as in a virtual machine; \"stoker trace\" shows each wait.")
 	case p.launcher.Share(timeline.Running) > most:
 		notes = append(notes, "Its launcher mostly runs its own code, or polls the GPU. No scheduler makes that faster; a profiler shows where the time goes.")
 	case p.launcher.Share(timeline.Asleep) > most:

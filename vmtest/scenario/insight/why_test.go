@@ -2,6 +2,7 @@ package insight
 
 import (
 	"fmt"
+	"maps"
 	"os/exec"
 	"slices"
 	"strings"
@@ -24,6 +25,13 @@ func causesOf(r diagnosis.Report) (causes []diagnosis.Cause) {
 	return causes
 }
 
+func shares(r diagnosis.Report) (text string) {
+	for _, activity := range slices.Sorted(maps.Keys(r.Time)) {
+		text += fmt.Sprintf("%s %.2f ", activity, r.Time[activity])
+	}
+	return text
+}
+
 // diagnose fails unless the jobs' reports are as wanted. A busy host takes CPUs from the guest
 // unseen, so a miss is watched again for twice as long, up to twice.
 func diagnose(t *testing.T, pid int, what string, wanted func(map[int]diagnosis.Report) bool) map[int]diagnosis.Report {
@@ -37,9 +45,9 @@ func diagnose(t *testing.T, pid int, what string, wanted func(map[int]diagnosis.
 		reports := map[int]diagnosis.Report{}
 		for _, r := range d.Jobs {
 			reports[int(r.PID)] = r
-			t.Logf("over %v: %.2f", window, r.Time)
+			t.Logf("job %d over %v: %s", r.PID, window, shares(r))
 			for _, f := range r.Findings {
-				t.Logf("job %d: %s: %s", r.PID, f.Cause, f.Evidence)
+				t.Logf("job %d: %s: %q", r.PID, f.Cause, f.Evidence)
 			}
 		}
 		if reports[pid].SyncsPerSecond > 0 && wanted(reports) {
@@ -138,12 +146,19 @@ func testDevice(t *testing.T, s *stage.Stage) {
 	awaitGPU := func(index uint32) {
 		stage.Await(t, job.PID, "on its GPU", func(k policy.Task) bool { return k.GPUID != nil && *k.GPUID == index })
 	}
+	// Emulated, the polling of NVML takes enough of a pinned launcher's CPU to be a cause too.
+	expect := func(want diagnosis.Cause) {
+		diagnose(t, job.PID, string(want), func(reports map[int]diagnosis.Report) bool {
+			causes := slices.DeleteFunc(causesOf(reports[job.PID]), func(c diagnosis.Cause) bool { return c == diagnosis.CPUContention })
+			return slices.Equal(causes, []diagnosis.Cause{want})
+		})
+	}
 	awaitGPU(1)
-	expectCauses(t, job, diagnosis.RemoteNUMA)
+	expect(diagnosis.RemoteNUMA)
 
 	state.Devices[0].Processes, state.Devices[1].Processes = client, nil
 	state.Devices[0].ClockEvents = thermalSlowdown
 	nvml.Set(state)
 	awaitGPU(0)
-	expectCauses(t, job, diagnosis.GPUThrottled)
+	expect(diagnosis.GPUThrottled)
 }

@@ -1,0 +1,67 @@
+package top
+
+import (
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"stoker/internal/control"
+	"stoker/policy"
+)
+
+// overviewAt is a machine with one job, which has run at a steady rate for some seconds.
+func overviewAt(seconds uint64) control.Overview {
+	const ms = uint64(time.Millisecond)
+	elapsed := time.Duration(seconds) * time.Second
+	o := control.Overview{
+		StatsAt: elapsed, TasksAt: elapsed, Status: control.Status{Mode: policy.ModeSchedule, Attached: true},
+		Devices: []policy.Device{
+			{Name: "H100", Utilization: 64, MemoryUsed: 20 << 30, MemoryTotal: 80 << 30, Clients: []policy.Client{{PID: 7}}},
+			{Index: 1, Utilization: -1, Fault: "lost"},
+		},
+		Tasks: []policy.Task{
+			{TID: 9, PID: 9, Job: 7, Comm: "\x1b[2J\n", Role: policy.RoleLoader, CPUNs: seconds * 1000 * ms},
+			{TID: 8, PID: 7, Job: 7, Comm: "dozer", Role: policy.RoleSupport},
+			{TID: 7, PID: 7, Job: 7, Comm: "python", Role: policy.RoleLauncher,
+				Syncs: seconds * 50, CPUNs: seconds * 250 * ms, RunqueueNs: seconds * 125 * ms, LentNs: seconds * 500 * ms},
+		},
+	}
+	o.Stats.LentTime, o.Stats.Runtime[policy.RoleLauncher] = elapsed/2, elapsed/4
+	waits := &o.Stats.Waits[policy.RoleLauncher]
+	waits.Buckets[1], waits.Buckets[5], waits.Sum = 98*seconds, 2*seconds, elapsed/200
+	return o
+}
+
+func TestText(t *testing.T) {
+	if diff := cmp.Diff([]string{
+		"stoker: schedule mode   jobs: 1   lent back: 0.50 CPUs",
+		"",
+		"GPU  BUSY                        MEMORY  CLIENTS  NAME",
+		"  0   64% [######    ]      20.0/80 GiB        1  H100",
+		"  1     -                             -        0  fault: lost",
+		"",
+		"ROLE          CPUS   WAITS/S  MEAN WAIT   P99 WAIT",
+		"launcher      0.25       100       50us     <4.2ms",
+		"collective    0.00         0          -          -",
+		"loader        0.00         0          -          -",
+		"support       0.00         0          -          -",
+		"other         0.00         0          -          -",
+		"",
+		"     ID ROLE         PHASE           SYNCS/S   CPU  WAIT  LENT NAME",
+		"      7 job, GPU 0   unknown            50.0  125%   12%!  50% python",
+		"      7   launcher   unknown            50.0   25%   12%!  50% python",
+		`      9   loader     unknown               -  100%    0%    0% \x1b[2J\n`,
+		"          + 1 idle",
+	}, Between(overviewAt(10), overviewAt(12)).Text()); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestTotalsFromBeforeTheIntervalAreNoRates(t *testing.T) {
+	for name, before := range map[string][]policy.Task{"new threads": nil, "reused ids": overviewAt(99).Tasks} {
+		if got := Between(control.Overview{Tasks: before}, overviewAt(12)).Jobs[0].Rates; got != (Rates{}) {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
