@@ -25,7 +25,7 @@ type event struct {
 	Type string `json:"ph"`
 	// Start and Length are in microseconds.
 	Start  float64 `json:"ts"`
-	Length float64 `json:"dur,omitempty"`
+	Length float64 `json:"dur"`
 	PID    uint32  `json:"pid"`
 	TID    uint32  `json:"tid"`
 	Args   args    `json:"args"`
@@ -66,13 +66,15 @@ func (w *Writer) write(e event) error {
 	return w.encoder.Encode(e)
 }
 
-func microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
+// microseconds rounds down to an eighth, which a float holds exactly. Otherwise a reader's rounding
+// could make slices that touch overlap.
+func microseconds(d time.Duration) float64 { return float64(d/(time.Microsecond/8)) / 8 }
 
 // Add puts a turn on its CPU's track, and whatever a job does on its thread's.
 func (w *Writer) Add(s timeline.Span) error {
 	w.Spans++
 	comm := terminal.Escape(s.Comm)
-	slice := event{Category: s.Role.String(), Type: "X", Start: microseconds(s.From), Length: microseconds(s.To - s.From)}
+	slice := event{Category: s.Role.String(), Type: "X", Start: microseconds(s.From), Length: microseconds(s.To) - microseconds(s.From)}
 	if s.Activity == timeline.Running {
 		turn := slice
 		turn.Name, turn.PID, turn.TID, turn.Args = comm, cpuTracks, cpuTracks+1+s.CPU, args{Job: s.Job, TID: s.TID}

@@ -4,10 +4,13 @@ package insight
 
 import (
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"stoker/internal/control"
 	"stoker/policy/comparison"
 	"stoker/vmtest"
 	"stoker/vmtest/fakenvml"
@@ -66,6 +69,28 @@ func testTopOfBusyNode(t *testing.T, s *stage.Stage) {
 	t.Logf("with its styles: %q", term.tmux("capture-pane", "-p", "-e", "-N"))
 }
 
+// With the daemon frozen, nothing empties the kernel's buffer.
+func testTraceCountsDrops(t *testing.T, s *stage.Stage) {
+	var dropped uint64
+	var flood *sim.Job
+	err := control.Trace.Call(t.Context(), control.SocketPath, control.TraceRequest{Duration: 2 * time.Second}, func(chunk control.TraceChunk) error {
+		if dropped = chunk.Dropped; flood != nil {
+			return nil
+		}
+		s.Daemon.Signal(syscall.SIGSTOP)
+		defer s.Daemon.Signal(syscall.SIGCONT)
+		flood = stage.Root.Script(t, "thread=3 [ ready repeat [ yield ] ] ready repeat [ yield ]")
+		defer flood.Stop()
+		vmtest.Eventually(t, "the buffer to overflow", func() bool {
+			return regexp.MustCompile(`"nr_dropped": [1-9]`).MatchString(vmtest.Output(t, "bpftool", "map", "dump", "name", ".bss"))
+		})
+		return nil
+	})
+	if err != nil || dropped == 0 {
+		t.Errorf("the trace ends with %v, and counts %d dropped", err, dropped)
+	}
+}
+
 func TestWhileObserving(t *testing.T) {
 	stage.Run(t, vmtest.Guest{}, func(t *testing.T, s *stage.Stage) {
 		s.Configure(t, observe)
@@ -96,6 +121,7 @@ func TestWhileObserving(t *testing.T) {
 			}
 			vmtest.Eventually(t, "the hooks to be gone", func() bool { return !isWatching(t) })
 		})
+		t.Run("TraceCountsDrops", func(t *testing.T) { testTraceCountsDrops(t, s) })
 		t.Run("NoJob", func(t *testing.T) {
 			for command, want := range map[string]string{"why": "No GPU job", "why 1": "not part of a GPU job", "compare": "nothing to compare"} {
 				if out, _ := vmtest.TryStoker(t, strings.Fields(command)...); !strings.Contains(out, want) {

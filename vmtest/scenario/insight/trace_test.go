@@ -1,6 +1,7 @@
 package insight
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -13,13 +14,15 @@ import (
 	"stoker/vmtest/sim"
 )
 
+type traceEvent struct {
+	Name, Cat, Ph string
+	TS, Dur       float64
+	PID, TID      int
+}
+
 type traceFile struct {
-	TraceEvents []struct {
-		Name, Cat, Ph string
-		TS, Dur       float64
-		PID           int
-	}
-	OtherData struct {
+	TraceEvents []traceEvent
+	OtherData   struct {
 		Dropped *int `json:"dropped_events"`
 	}
 }
@@ -45,7 +48,13 @@ func testTrace(t *testing.T) {
 
 	trace, counts := readTrace(t, path), map[string]int{}
 	var returns []float64
+	ends := map[int]float64{}
+	slices.SortStableFunc(trace.TraceEvents, func(a, b traceEvent) int { return cmp.Or(cmp.Compare(a.TS, b.TS), cmp.Compare(a.Dur, b.Dur)) })
 	for _, e := range trace.TraceEvents {
+		if e.TS < ends[e.TID] {
+			t.Errorf("%+v overlaps a slice that ends at %f", e, ends[e.TID])
+		}
+		ends[e.TID] = e.TS + e.Dur
 		if e.Ph == "X" && e.PID == job.PID && e.Cat == "launcher" {
 			if counts[e.Name]++; e.Name == "sync" {
 				returns = append(returns, e.TS+e.Dur)

@@ -93,10 +93,12 @@ func testContention(t *testing.T) {
 	if rival := expectCauses(t, job, diagnosis.CPUContention)[0].Rivals[0]; int(rival.PID) != hog.PID || rival.Share < 0.5 {
 		t.Errorf("the greatest rival is %+v; want process %d", rival, hog.PID)
 	}
-	if out := vmtest.Stoker(t, "why", "--duration=500ms"); !strings.Contains(out, `hog\x1b[2J`) || strings.Contains(out, "\x1b") {
+	out := vmtest.Stoker(t, "why", "--duration=1s")
+	t.Log(out)
+	if !strings.Contains(out, `hog\x1b[2J`) || strings.Contains(out, "\x1b") {
 		t.Errorf("the rival's name is not there as text:\n%q", out)
 	}
-	out := vmtest.Command{Argv: []string{vmtest.Binary(), "why", "--duration=500ms", "--json"}, User: user}.Output(t)
+	out = vmtest.Command{Argv: []string{vmtest.Binary(), "why", "--duration=1s", "--json"}, User: user}.Output(t)
 	if !strings.Contains(out, `"cause":"cpu-contention"`) || strings.Contains(out, "hog") {
 		t.Errorf("the job's owner should learn the cause, and not the names of root's processes:\n%s", out)
 	}
