@@ -85,8 +85,11 @@ func (e *Engine) attachScheduler(cpus []policy.CPU) error {
 	if s.links, err = attachTracing(s.objects.AfterProbe); err != nil {
 		return err
 	}
-	ops, err := link.AttachStructOps(link.StructOpsOptions{Map: s.objects.Stoker})
-	if err != nil {
+	var ops link.Link
+	if err := aheadOfAll(func() (err error) {
+		ops, err = link.AttachStructOps(link.StructOpsOptions{Map: s.objects.Stoker})
+		return err
+	}); err != nil {
 		return fmt.Errorf("attach the scheduler: %w; the kernel log (dmesg) says why", err)
 	}
 	s.links = append(s.links, ops)

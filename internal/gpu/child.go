@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -38,14 +39,19 @@ func startChild() (*child, error) {
 		// In a group of its own, it does not get the terminal's signals.
 		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true},
 	}
-	if err := cmd.Start(); err != nil {
-		return nil, errors.Join(fmt.Errorf("start the NVML process: %w", err), ours.Close())
-	}
 	c := &child{cmd: cmd, socket: ours, responses: json.NewDecoder(ours), gone: make(chan struct{})}
+	started := make(chan error)
 	go func() {
+		// Pdeathsig comes when the parent's thread ends, so no other goroutine may take it and end it.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		started <- cmd.Start()
 		_ = cmd.Wait() // its state says how it ended
 		close(c.gone)
 	}()
+	if err := <-started; err != nil {
+		return nil, errors.Join(fmt.Errorf("start the NVML process: %w", err), ours.Close())
+	}
 	return c, nil
 }
 
