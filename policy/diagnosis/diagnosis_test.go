@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"stoker/policy"
-	. "stoker/policy/timeline" //nolint:revive,staticcheck // The cases read as tables of activities.
+	. "stoker/policy/timeline" //nolint:revive // The cases read as tables of activities.
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 // thread spends a second as given, in milliseconds, and sleeps for the rest.
 func thread(role policy.Role, spent Times, cpus ...int) Thread {
 	for i := range spent {
-		spent[i] *= ms
+		spent[i] *= time.Millisecond //nolint:durationcheck // They are plain numbers until here.
 	}
 	spent[Asleep] = time.Second - spent.Total()
 	if cpus == nil {
@@ -31,8 +31,8 @@ func launcher(spent Times, cpus ...int) Thread { return thread(policy.RoleLaunch
 
 func job(threads ...Thread) Job { return Job{PID: jobPID, Parent: 50, UID: owner, Threads: threads} }
 
-func (j Job) behind(role policy.Role, pid, uid uint32, comm string, d time.Duration) Job {
-	r := Rivalry{Job: j.PID, Role: role, PID: pid, UID: uid, Comm: comm, Time: d * ms}
+func (j Job) behind(role policy.Role, pid, uid uint32, comm string, millis int) Job {
+	r := Rivalry{Job: j.PID, Role: role, PID: pid, UID: uid, Comm: comm, Time: time.Duration(millis) * ms}
 	if pid == j.PID {
 		r.RivalJob = pid
 	}

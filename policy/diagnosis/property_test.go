@@ -16,7 +16,7 @@ import (
 
 // randomMachine has jobs of two users. Root's processes are named "secret".
 func randomMachine(r *rand.Rand) Observation {
-	some := func() time.Duration { return time.Duration(r.IntN(2) * r.IntN(140)) }
+	some := func() int { return r.IntN(2) * r.IntN(140) }
 	role := func() policy.Role { return policy.Role(r.IntN(int(policy.NumRoles))) }
 	o := machine(r.IntN(5))
 	for i := range 1 + r.IntN(4) {
@@ -24,7 +24,7 @@ func randomMachine(r *rand.Rand) Observation {
 		for range r.IntN(12) {
 			var spent timeline.Times
 			for activity := range timeline.Asleep {
-				spent[activity] = some()
+				spent[activity] = time.Duration(some())
 			}
 			spent[r.IntN(int(timeline.Asleep))] += time.Duration(r.IntN(2)) * (1000 - spent.Total())
 			t := thread(role(), spent, r.Perm(6)[:r.IntN(5)]...)
@@ -36,7 +36,7 @@ func randomMachine(r *rand.Rand) Observation {
 			j = j.behind(role(), []uint32{0, 7, 8}[r.IntN(3)], 0, "secret", some()).behind(role(), j.PID, j.UID, "own", some())
 		}
 		if r.IntN(4) == 0 {
-			j = j.under(Quota{"/a", 1, 1, 2 * some() * ms})
+			j = j.under(Quota{"/a", 1, 1, time.Duration(2*some()) * ms})
 		}
 		if r.IntN(2) == 0 {
 			j = j.on(GPU{Node: r.IntN(3) - 1, Utilization: r.IntN(102) - 1, ClockEvents: []uint64{r.Uint64N(256)}})

@@ -17,8 +17,7 @@ var twoNodes = vmtest.Guest{Sockets: 2, NUMA: true}
 
 // TestInsight starts where an operator does, under the kernel's scheduler.
 func TestInsight(t *testing.T) {
-	stage.Run(t, twoNodes, func(t *testing.T, s *stage.Stage) {
-		s.Configure(t, observe)
+	stage.RunWith(t, twoNodes, observe, func(t *testing.T, s *stage.Stage) {
 		t.Run("Healthy", func(t *testing.T) { expectHealthy(t, sim.Command("decode")) })
 		t.Run("Causes", func(t *testing.T) { testCauses(t, s) })
 		t.Run("Trace", testTrace)

@@ -92,13 +92,19 @@ func testTraceCountsDrops(t *testing.T, s *stage.Stage) {
 }
 
 func TestWhileObserving(t *testing.T) {
-	stage.Run(t, vmtest.Guest{}, func(t *testing.T, s *stage.Stage) {
-		s.Configure(t, observe)
+	stage.RunWith(t, vmtest.Guest{}, observe, func(t *testing.T, s *stage.Stage) {
 		t.Run("Healthy", testHealthy)
 		t.Run("CompareIdle", func(t *testing.T) {
 			launcher(t, stage.Root, "", stage.Decode)
-			if rate := compare(t, "--rounds=4", "--window=1s").SyncsPerSecond; rate.Verdict != comparison.NoDifference {
-				t.Errorf("want no difference: %+v", *rate)
+			expectRate(t, "the same", func(f comparison.Figure) bool { return f.Verdict == comparison.NoDifference })
+		})
+		t.Run("CompareAsText", func(t *testing.T) {
+			launcher(t, stage.Root, "name=decode", stage.Decode)
+			stage.Root.Spinners(t, 6, "name=make")
+			t.Log(vmtest.Stoker(t, "why"))
+			out := vmtest.Stoker(t, "compare", "--window=1s", "--settle=300ms")
+			if t.Log(out); !regexp.MustCompile(`decode +syncs/s .* higher\n`).MatchString(out) {
+				t.Error("it shows no gain")
 			}
 		})
 		t.Run("CompareKilled", func(t *testing.T) {

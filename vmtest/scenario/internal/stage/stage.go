@@ -34,6 +34,12 @@ type Stage struct {
 // been ejected by then.
 func Run(t *testing.T, g vmtest.Guest, body func(t *testing.T, s *Stage)) {
 	t.Helper()
+	RunWith(t, g, "", body)
+}
+
+// RunWith is Run for a daemon that starts with these settings.
+func RunWith(t *testing.T, g vmtest.Guest, settings string, body func(t *testing.T, s *Stage)) {
+	t.Helper()
 	_, err := sim.Build()
 	if err := errors.Join(err, fakenvml.Build()); err != nil {
 		t.Fatal(err)
@@ -46,7 +52,7 @@ func Run(t *testing.T, g vmtest.Guest, body func(t *testing.T, s *Stage)) {
 		vmtest.WriteFile(t, Observers+"/cpu.weight", "10000")
 		vmtest.WriteFile(t, Observers+"/cgroup.procs", strconv.Itoa(os.Getpid()))
 
-		s := &Stage{}
+		s := &Stage{settings: settings}
 		s.writeConfig(t)
 		s.Daemon = vmtest.StartStoker(t)
 		body(t, s)
