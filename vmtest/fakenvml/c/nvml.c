@@ -24,7 +24,12 @@ enum {
 	GPU_IS_LOST = 15,
 };
 
-enum { MAX_DEVICES = 32, MAX_PROCESSES = 256, MAX_MISSING = 16, MAX_XIDS = 16 };
+enum {
+	MAX_DEVICES = 32,
+	MAX_PROCESSES = 256,
+	MAX_MISSING = 16,
+	MAX_XIDS = 16
+};
 
 struct process {
 	unsigned pid, utilization, mps;
@@ -62,7 +67,8 @@ static void parse(const char *line)
 		 sscanf(line, "xid %lu", &d[-1].xids[d[-1].nr_xids]) == 1)
 		d[-1].nr_xids++;
 	else if (state.nr_devices && d[-1].nr_processes < MAX_PROCESSES &&
-		 sscanf(line, "process %u %u %u %lu", &p.pid, &p.utilization, &p.mps, &p.memory) == 4)
+		 sscanf(line, "process %u %u %u %lu", &p.pid, &p.utilization, &p.mps, &p.memory) ==
+			 4)
 		d[-1].processes[d[-1].nr_processes++] = p;
 }
 
@@ -116,26 +122,26 @@ static void *unless_missing(const char *symbol, void *function)
  * Every export is an indirect function, so that the state can take it away: dlsym then finds
  * nothing, and a call kills the process, as with a driver that lacks it.
  */
-#define EXPORT(name, ...)                                                \
-	static int fake_##name(__VA_ARGS__);                             \
-	__attribute__((used)) static void *resolve_##name(void)          \
-	{                                                                \
-		return unless_missing(#name, fake_##name);               \
-	}                                                                \
-	int name(__VA_ARGS__) __attribute__((ifunc("resolve_" #name)));  \
+#define EXPORT(name, ...)                                               \
+	static int fake_##name(__VA_ARGS__);                            \
+	__attribute__((used)) static void *resolve_##name(void)         \
+	{                                                               \
+		return unless_missing(#name, fake_##name);              \
+	}                                                               \
+	int name(__VA_ARGS__) __attribute__((ifunc("resolve_" #name))); \
 	static int fake_##name(__VA_ARGS__)
 
 /* The same, for a function of a device, which its body knows as d and index. */
-#define EXPORT_DEVICE(name, params, ...)                                 \
-	static int on_##name(struct device *d, unsigned index, __VA_ARGS__); \
-	EXPORT(name, uintptr_t handle, __VA_ARGS__)                      \
-	{                                                                \
-		if (handle < 1 || handle > state.nr_devices)             \
-			return INVALID_ARGUMENT;                         \
-		if (state.devices[handle - 1].lost)                      \
-			return GPU_IS_LOST;                              \
+#define EXPORT_DEVICE(name, params, ...)                                                 \
+	static int on_##name(struct device *d, unsigned index, __VA_ARGS__);             \
+	EXPORT(name, uintptr_t handle, __VA_ARGS__)                                      \
+	{                                                                                \
+		if (handle < 1 || handle > state.nr_devices)                             \
+			return INVALID_ARGUMENT;                                         \
+		if (state.devices[handle - 1].lost)                                      \
+			return GPU_IS_LOST;                                              \
 		return on_##name(&state.devices[handle - 1], handle - 1, UNWRAP params); \
-	}                                                                \
+	}                                                                                \
 	static int on_##name(struct device *d, unsigned index, __VA_ARGS__)
 #define UNWRAP(...) __VA_ARGS__
 
@@ -293,7 +299,12 @@ EXPORT_DEVICE(nvmlDeviceGetProcessUtilization, (samples, count, since), struct s
 	return *count > room ? INSUFFICIENT_SIZE : SUCCESS;
 }
 
-enum { P2P_NVLINK = 2, P2P_OK = 0, P2P_NOT_SUPPORTED = 5, EVENT_XID = 8 };
+enum {
+	P2P_NVLINK = 2,
+	P2P_OK = 0,
+	P2P_NOT_SUPPORTED = 5,
+	EVENT_XID = 8
+};
 
 EXPORT_DEVICE(nvmlDeviceGetP2PStatus, (peer, kind, status), uintptr_t peer, int kind, int *status)
 {
