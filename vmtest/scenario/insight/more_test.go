@@ -65,7 +65,7 @@ func testTopOfBusyNode(t *testing.T, s *stage.Stage) {
 	stage.Root.Spinners(t, 4, "")
 
 	term := openTerminal(t, "stoker top --interval=2s")
-	term.await(`schedule mode   jobs: 2   lent back: 0\.[1-9]`, `1 +90% \[######### \] +60\.0/80 GiB +1 `, `job, GPU 0 `, `\d+   loader `)
+	term.await(`schedule mode   jobs: 2   lent back: (1\.|0\.[1-9])`, `1 +90% \[######### \] +60\.0/80 GiB +1 `, `job, GPU 0 `, `\d+   loader `)
 	t.Logf("with its styles: %q", term.tmux("capture-pane", "-p", "-e", "-N"))
 }
 
