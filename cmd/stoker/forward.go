@@ -11,6 +11,7 @@ import (
 
 	"stoker/internal/control"
 	"stoker/internal/forward"
+	"stoker/internal/terminal"
 	"stoker/policy/request"
 )
 
@@ -77,7 +78,12 @@ func shellLine(words []string) string {
 	plain := regexp.MustCompile(`^[\w%+,./:=@-]+$`)
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = word; !plain.MatchString(word) {
+		switch {
+		case plain.MatchString(word):
+			quoted[i] = word
+		case terminal.Escape(word) != word:
+			quoted[i] = "$'" + terminal.Escape(strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(word)) + "'"
+		default:
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
