@@ -41,12 +41,13 @@ type args struct {
 
 type track struct{ pid, tid uint32 }
 
-// Writer streams one trace. It holds nothing in memory but the tracks' names.
+// Writer streams one trace. It holds nothing in memory but the tracks' names and ends.
 type Writer struct {
 	out       *bufio.Writer
 	encoder   *json.Encoder
 	threads   map[track]string
 	processes map[uint32]string
+	ends      map[track]float64
 	separator string
 	// Spans counts those written.
 	Spans int
@@ -55,7 +56,7 @@ type Writer struct {
 // NewWriter begins a trace, which Close completes.
 func NewWriter(out io.Writer) *Writer {
 	w := &Writer{out: bufio.NewWriterSize(out, 1<<16), threads: map[track]string{}, processes: map[uint32]string{cpuTracks: "CPUs"}}
-	w.encoder = json.NewEncoder(w.out)
+	w.encoder, w.ends = json.NewEncoder(w.out), map[track]float64{}
 	_, _ = w.out.WriteString(`{"traceEvents":[` + "\n") // The buffer keeps an error for the next write.
 	return w
 }
@@ -64,6 +65,15 @@ func (w *Writer) write(e event) error {
 	_, _ = w.out.WriteString(w.separator)
 	w.separator = ","
 	return w.encoder.Encode(e)
+}
+
+// writeSlice starts it no earlier than its track's last one ended. Threads go on switching while a
+// watch closes their last spans, so two can claim a CPU, and viewers drop slices that overlap.
+func (w *Writer) writeSlice(e event) error {
+	on := track{e.PID, e.TID}
+	start, end := max(e.Start, w.ends[on]), max(e.Start+e.Length, w.ends[on])
+	e.Start, e.Length, w.ends[on] = start, end-start, end
+	return w.write(e)
 }
 
 // microseconds rounds down to an eighth, which a float holds exactly. Otherwise a reader's rounding
@@ -79,7 +89,7 @@ func (w *Writer) Add(s timeline.Span) error {
 		turn := slice
 		turn.Name, turn.PID, turn.TID, turn.Args = comm, cpuTracks, cpuTracks+1+s.CPU, args{Job: s.Job, TID: s.TID}
 		w.threads[track{turn.PID, turn.TID}] = fmt.Sprint("CPU ", s.CPU)
-		if err := w.write(turn); err != nil {
+		if err := w.writeSlice(turn); err != nil {
 			return err
 		}
 		slice.Args.CPU = &s.CPU
@@ -98,7 +108,7 @@ func (w *Writer) Add(s timeline.Span) error {
 	if s.TID == s.PID || w.processes[s.PID] == "" {
 		w.processes[s.PID] = fmt.Sprintf("%s (job %d)", comm, s.Job)
 	}
-	return w.write(slice)
+	return w.writeSlice(slice)
 }
 
 // Close names the tracks, records how many spans were dropped, and flushes.

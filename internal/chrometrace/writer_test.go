@@ -25,7 +25,7 @@ func TestTracks(t *testing.T) {
 	w := NewWriter(&out)
 	for _, s := range []timeline.Span{
 		launcher(timeline.Running, 0, 10*us), launcher(timeline.Queued, 10*us, 20*us), launcher(timeline.Sync, 5*us, 20500),
-		{From: 10 * us, To: 20 * us, TID: 9, PID: 9, CPU: 1, Comm: "make"},
+		{From: 8 * us, To: 20 * us, TID: 9, PID: 9, CPU: 1, Comm: "make"}, // overlaps the first
 	} {
 		if err := w.Add(s); err != nil {
 			t.Fatal(err)
