@@ -126,6 +126,7 @@ void BPF_PROG(stoker_stopping, struct task_struct *p, bool runnable)
 	c->rank = RANK_VACANT;
 	c->weight = 0;
 	c->cut_at = 0;
+	c->is_uncontended = false;
 	if (!t)
 		return;
 	c->was_urgent = t->sched.is_boosted && drives_gpu(t);

@@ -218,6 +218,17 @@ __noinline int take_next(struct choice *ch)
 	return ch->claim == CLAIM_NONE && ch->has_parked && take(queue_here(ch, TIER_URGENT));
 }
 
+__noinline int has_any_for(u32 cpu)
+{
+	struct head head = {};
+
+	for (u32 tier = 0; tier < NR_TIERS; tier++) {
+		if (has_queued(llc_of(cpu), tier) && peek(queue_of(llc_of(cpu), tier), cpu, &head))
+			return true;
+	}
+	return false;
+}
+
 /* Gives @p, which has been running, another turn: here, or on an idle CPU that suits it better. */
 __noinline int continue_task(struct task_struct *p __trusted, struct task_ctx *t,
 			     const struct choice *ch)
@@ -240,5 +251,6 @@ __noinline int continue_task(struct task_struct *p __trusted, struct task_ctx *t
 		waive_debt(t, ch->cpu);
 	t->sched.due_at = 0;
 	t->sched.has_napped = false;
+	cpu_ctx(ch->cpu)->is_uncontended = !t->sched.has_yielded && !has_any_for(ch->cpu);
 	return begin_turn(p, t, ch->cpu, ch->now);
 }

@@ -139,6 +139,7 @@ __noinline int queue_at_target(struct task_struct *p __trusted, struct task_ctx 
 	} else if (cpu != bpf_get_smp_processor_id() || !cpu_ctx(cpu)->expects_handoff) {
 		/* The CPU may have run out of work since it was found busy. */
 		scx_bpf_kick_cpu(cpu, SCX(kick, KICK_IDLE));
+		end_long_turn(cpu);
 		call_in_offer(p, llc, now);
 	}
 	return 0;

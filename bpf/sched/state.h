@@ -81,6 +81,8 @@ struct cpu_ctx {
 	/* dispatch() leaves these for the task that it chose. */
 	u32 next_slice_ns;
 	bool protect_next;
+	/* Nothing was queued for it as this turn began, so the turn is long unless something is. */
+	bool is_uncontended;
 	bool is_backlogged;
 	bool was_urgent;
 	bool expects_handoff;

@@ -9,6 +9,9 @@
 /* A thread that competes for longer than this at a time counts in its cgroup's and job's load. */
 #define HEAVY_NS MSEC
 
+/* With nobody to give the CPU to, a review at every tick would only cost its thread time. */
+#define UNCONTENDED_SLICE_NS (20 * MSEC)
+
 /* A waker whose bursts are this short sleeps sooner than an idle CPU would wake. */
 #define HANDOFF_BURST_NS (20 * USEC)
 
@@ -57,6 +60,17 @@ __noinline u32 short_turn(const struct task_ctx *t, u32 cpu, u64 slice, u64 now)
 	return turn == ~0U ? 0 : turn;
 }
 
+/* A thread has had to queue for @cpu. */
+static __always_inline void end_long_turn(u32 cpu)
+{
+	struct cpu_ctx *c = cpu_ctx(cpu);
+
+	if (c->is_uncontended) {
+		c->is_uncontended = false;
+		preempt_cpu(cpu);
+	}
+}
+
 static __always_inline int begin_turn(struct task_struct *p, struct task_ctx *t, u32 cpu, u64 now)
 {
 	const struct policy *pol = get_policy();
@@ -72,6 +86,8 @@ static __always_inline int begin_turn(struct task_struct *p, struct task_ctx *t,
 	role = &pol->roles[bounded(t->verdict.role, NR_ROLES)];
 	phase = &pol->phases[bounded(t->phase, NR_PHASES)];
 	slice = phase->slice_ns ?: role->slice_ns;
+	if (c->is_uncontended)
+		slice = max(slice, UNCONTENDED_SLICE_NS);
 
 	/* Its far-off virtual time must not drag the clocks along. */
 	if (t->sched.is_rescued)

@@ -20,6 +20,17 @@ func (b Bell) Ring() {
 	}
 }
 
+// BeatInterval paces what no event calls for.
+const BeatInterval = 5 * time.Second
+
+var firstBeat = time.Now()
+
+// Beat fires at the next multiple of BeatInterval. Waking the runtime costs more than most chores,
+// so they all share one moment.
+func Beat() <-chan time.Time {
+	return time.After(BeatInterval - time.Since(firstBeat)%BeatInterval)
+}
+
 // Sleep reports whether the whole time passed before ctx ended.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
