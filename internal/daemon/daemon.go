@@ -185,7 +185,7 @@ func (d *daemon) loop(ctx context.Context) {
 	systemd := newNotifier(d.Log)
 	defer systemd.stopping()
 	systemd.ready()
-	beat := time.NewTicker(systemd.beatInterval())
+	beat := time.NewTimer(wake.Until(systemd.beatInterval()))
 	defer beat.Stop()
 	for {
 		select {
@@ -201,6 +201,7 @@ func (d *daemon) loop(ctx context.Context) {
 			// This also waits on whatever could wedge the daemon, so a beat proves that nothing has.
 			d.scheduler.checkExit()
 			systemd.beat()
+			beat.Reset(wake.Until(systemd.beatInterval()))
 		}
 	}
 }

@@ -20,13 +20,8 @@ import (
 	"stoker/policy"
 )
 
-const (
-	// jobsInterval is the longest between two rounds. No event tells of an exit or a move to
-	// another cgroup.
-	jobsInterval = 2 * time.Second
-	// mpsServerComm is nvidia-cuda-mps-server, cut to the length of a thread's name.
-	mpsServerComm = "nvidia-cuda-mps\n"
-)
+// mpsServerComm is nvidia-cuda-mps-server, cut to the length of a thread's name.
+const mpsServerComm = "nvidia-cuda-mps\n"
 
 // jobs tells the kernel side what user space knows of each process that uses a GPU.
 type jobs struct {
@@ -60,7 +55,7 @@ func (j *jobs) run(ctx context.Context, libraries *probes.Manager, inputs func()
 
 		var timeout <-chan time.Time
 		if len(j.known) > 0 {
-			timeout = time.After(jobsInterval)
+			timeout = time.After(wake.Until(wake.Beat)) // no event tells of an exit or a move to another cgroup
 		}
 		select {
 		case <-ctx.Done():

@@ -16,9 +16,6 @@ import (
 	"stoker/policy"
 )
 
-// latencyInterval paces the walks over all threads that give each GPU's sync latency.
-const latencyInterval = 5 * time.Second
-
 // openQueue returns the function that closes it.
 func (d *daemon) openQueue() (func(), error) {
 	program, err := os.Executable()
@@ -96,7 +93,7 @@ type syncTotals struct{ count, ns uint64 }
 // followLatencies gives the queue each GPU's mean sync since the last look.
 func (d *daemon) followLatencies(ctx context.Context) {
 	var last map[uint32]syncTotals
-	for wake.Sleep(ctx, latencyInterval) {
+	for wake.Sleep(ctx, wake.Until(wake.Beat)) {
 		next, sums := map[uint32]syncTotals{}, map[int]syncTotals{}
 		if d.gpus.Snapshot().Reading != nil && d.jobs.count.Load() > 0 {
 			_ = d.eachLauncher(func(task policy.Task) { // without a walk there is no latency to tell of

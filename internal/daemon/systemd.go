@@ -5,10 +5,9 @@ import (
 	"time"
 
 	sd "github.com/coreos/go-systemd/v22/daemon"
-)
 
-// idleBeat is how often the loop looks for an exit whose event was lost.
-const idleBeat = 5 * time.Second
+	"stoker/internal/wake"
+)
 
 // notifier talks to systemd, and does nothing without it.
 type notifier struct {
@@ -24,11 +23,12 @@ func newNotifier(log *slog.Logger) notifier {
 	return notifier{log, watchdog}
 }
 
+// beatInterval is also how often the loop looks for an exit whose event was lost.
 func (n notifier) beatInterval() time.Duration {
 	if n.watchdog > 0 {
-		return min(n.watchdog/3, idleBeat)
+		return min(n.watchdog/3, wake.Beat)
 	}
-	return idleBeat
+	return wake.Beat
 }
 
 func (n notifier) ready()    { n.send(sd.SdNotifyReady) }

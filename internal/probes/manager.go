@@ -15,11 +15,8 @@ import (
 	"stoker/policy"
 )
 
-const (
-	sweepInterval = 5 * time.Second
-	// maxPending is the backlog of processes past which looking at all of them is no dearer.
-	maxPending = 4096
-)
+// maxPending is the backlog of processes past which looking at all of them is no dearer.
+const maxPending = 4096
 
 // Attach puts probes on a library. It keeps a descriptor of its own.
 type Attach func(lib *os.File, kind Kind, trusted bool) (io.Closer, error)
@@ -34,11 +31,10 @@ type Library struct {
 
 // Manager does its work in Run. Its other methods never wait for that.
 type Manager struct {
-	table         *table
-	changed       func()
-	due           wake.Bell
-	scanned       chan struct{}
-	sweepInterval time.Duration
+	table   *table
+	changed func()
+	due     wake.Bell
+	scanned chan struct{}
 
 	mu        sync.Mutex
 	pending   map[uint32]bool
@@ -51,8 +47,8 @@ type Manager struct {
 // New returns a manager. It calls changed, which must not block, when NCCLRange has news.
 func New(attach Attach, log *slog.Logger, changed func()) *Manager {
 	m := &Manager{
-		changed: changed, sweepInterval: sweepInterval,
-		due: wake.NewBell(), scanned: make(chan struct{}),
+		changed: changed,
+		due:     wake.NewBell(), scanned: make(chan struct{}),
 		pending: map[uint32]bool{}, rescan: true,
 	}
 	m.table = newTable(attach, log, m.Inspect)
@@ -116,7 +112,7 @@ func (m *Manager) Scanned() <-chan struct{} { return m.scanned }
 
 // Run works until ctx ends. The probes then stay, for the owner of Attach to remove all at once.
 func (m *Manager) Run(ctx context.Context) {
-	sweep := time.NewTicker(m.sweepInterval)
+	sweep := time.NewTimer(wake.Until(wake.Beat))
 	defer sweep.Stop()
 	m.work(ctx)
 	close(m.scanned)
@@ -127,6 +123,7 @@ func (m *Manager) Run(ctx context.Context) {
 		case <-m.due:
 		case <-sweep.C:
 			m.table.sweep(ctx)
+			sweep.Reset(wake.Until(wake.Beat))
 		}
 		began := time.Now()
 		m.work(ctx)

@@ -20,16 +20,14 @@ func (b Bell) Ring() {
 	}
 }
 
-// BeatInterval paces what no event calls for.
-const BeatInterval = 5 * time.Second
+// Beat paces what no event calls for.
+const Beat = 5 * time.Second
 
-var firstBeat = time.Now()
+var started = time.Now()
 
-// Beat fires at the next multiple of BeatInterval. Waking the runtime costs more than most chores,
-// so they all share one moment.
-func Beat() <-chan time.Time {
-	return time.After(BeatInterval - time.Since(firstBeat)%BeatInterval)
-}
+// Until returns the time to the next multiple of interval on a clock that the whole process shares.
+// Waking the runtime costs more than most chores, so they should all fall on one moment.
+func Until(interval time.Duration) time.Duration { return interval - time.Since(started)%interval }
 
 // Sleep reports whether the whole time passed before ctx ended.
 func Sleep(ctx context.Context, d time.Duration) bool {
