@@ -12,13 +12,24 @@
 #define ASK_INTERVAL_NS (500 * MSEC)
 #define MAX_ASK_BACKOFF 7
 
-/* It asks only after using this part of a CPU. */
+/* It asks only while it uses this part of a CPU, which a driver's polling thread does not. */
 #define BUSY_DIVISOR 64
+
+static __always_inline bool is_busy(struct task_ctx *t, u64 now)
+{
+	bool has_worked = since(t->busy_from_ns, t->cpu_ns) >=
+			  max(since(t->busy_at, now), ASK_INTERVAL_NS) / BUSY_DIVISOR;
+
+	if (has_worked || !within(t->busy_at, now, ASK_INTERVAL_NS)) {
+		t->busy_at = now;
+		t->busy_from_ns = t->cpu_ns;
+	}
+	return has_worked;
+}
 
 __noinline int ask_for_window(struct task_ctx *t, u64 now)
 {
 	const struct policy *pol = get_policy();
-	u64 interval;
 
 	if (!t || !pol || t->verdict.role == ROLE_COLLECTIVE || t->sync.is_inside ||
 	    within(t->waited_at, now, pol->role_decay_ns / 2))
@@ -27,12 +38,9 @@ __noinline int ask_for_window(struct task_ctx *t, u64 now)
 		t->ask_backoff = 0;
 		return 0;
 	}
-	interval = ASK_INTERVAL_NS << t->ask_backoff;
-	if (within(t->asked_at, now, interval) ||
-	    since(t->asked_cpu_ns, t->cpu_ns) < ASK_INTERVAL_NS / BUSY_DIVISOR << t->ask_backoff)
+	if (!is_busy(t, now) || within(t->asked_at, now, ASK_INTERVAL_NS << t->ask_backoff))
 		return 0;
 	t->asked_at = now;
-	t->asked_cpu_ns = t->cpu_ns;
 	t->ask_backoff = min(t->ask_backoff + 1, MAX_ASK_BACKOFF);
 	send_event(EVENT_LAUNCHES_WANTED, 0);
 	return 0;

@@ -142,7 +142,8 @@ struct task_ctx {
 	u32 launch_window;
 	u32 window_launches;
 	u64 asked_at;
-	u64 asked_cpu_ns;
+	u64 busy_at;
+	u64 busy_from_ns;
 	u8 ask_backoff;
 	u64 launched_at;
 	u64 waited_at;

@@ -15,6 +15,7 @@
 #define MAX_PERIOD 16
 #define HISTORY (SAMPLES * MAX_PERIOD)
 #define SYNCS_PER_PERIOD_SEARCH 32
+#define LEAST_GAIN_US 20
 
 #define RETURN_AT_ONCE_NS (30 * USEC)
 
@@ -24,6 +25,7 @@
 
 struct sync_history {
 	u32 durations_us[HISTORY];
+	u64 sum_us;
 	/* A bit for each sync, the latest lowest: whether its thread came back late. */
 	u64 lates;
 	u32 nr;
@@ -61,10 +63,13 @@ __noinline int mean_forecast_us(const struct sync_history *h, u32 period)
 	return sum / period;
 }
 
-/* The best period lends the most. A longer one must win clearly, or noise would choose. */
+/*
+ * The best period lends the most. A longer one must win clearly, or noise would choose. None
+ * forecasts more than the mean duration, which ends most searches after a period or two.
+ */
 __noinline int choose_period(struct sync_history *h)
 {
-	u64 best = 0;
+	u64 to_beat = 0;
 
 	if (!h)
 		return 0;
@@ -72,10 +77,12 @@ __noinline int choose_period(struct sync_history *h)
 	for_range(i, MAX_PERIOD) {
 		u64 mean = (u32)mean_forecast_us(h, i + 1);
 
-		if (mean > best + best / 4) {
-			best = mean;
+		if (mean > to_beat) {
+			to_beat = mean + mean / 4;
 			h->period = i + 1;
 		}
+		if ((to_beat + LEAST_GAIN_US) * min(h->nr, HISTORY) > h->sum_us)
+			break;
 	}
 	return 0;
 }
@@ -103,9 +110,13 @@ static __always_inline u32 after_lateness(const struct sync_history *h, u32 peri
 
 static __always_inline void forecast_sync(struct sync_history *h, struct sync_state *sync)
 {
-	u32 period = h->period ?: 1;
 	u64 least, margin;
+	u32 period;
 
+	/* On the way in, the GPU still has work and does not wait for the search. */
+	if (h->nr % SYNCS_PER_PERIOD_SEARCH == 0)
+		choose_period(h);
+	period = h->period ?: 1;
 	h->forecast_us = shortest_us(h, h->nr, period);
 	/* Only a thread that is back in time learns by how much its sync has shrunk. */
 	if (h->lates >> (period - 1) & 1)
@@ -157,14 +168,17 @@ static __always_inline u64 believed_duration(struct sync_history *h, const struc
 
 __noinline int learn_sync(struct sync_history *h, const struct sync_state *sync, u64 now)
 {
+	u32 duration_us, place;
+
 	if (!h || !sync)
 		return 0;
 	h->lates <<= 1;
-	h->durations_us[h->nr % HISTORY] = min(believed_duration(h, sync, now) / USEC, ~0U >> 1);
+	duration_us = min(believed_duration(h, sync, now) / USEC, ~0U >> 1);
+	place = h->nr % HISTORY;
+	h->sum_us += (u64)duration_us - h->durations_us[place];
+	h->durations_us[place] = duration_us;
 	h->nr++;
 	if (h->resting)
 		h->resting--;
-	if (h->nr % SYNCS_PER_PERIOD_SEARCH == 0)
-		choose_period(h);
 	return 0;
 }
