@@ -164,6 +164,7 @@ type senseStats struct {
 type senseSyncHistory struct {
 	_           structs.HostLayout
 	DurationsUs [128]uint32
+	SumUs       uint64
 	Lates       uint64
 	Nr          uint32
 	Period      uint32
@@ -267,7 +268,8 @@ type senseTaskCtx struct {
 	WindowLaunches  uint32
 	_               [4]byte
 	AskedAt         uint64
-	AskedCpuNs      uint64
+	BusyAt          uint64
+	BusyFromNs      uint64
 	AskBackoff      uint8
 	_               [7]byte
 	LaunchedAt      uint64
