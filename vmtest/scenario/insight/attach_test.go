@@ -11,7 +11,7 @@ import (
 )
 
 // Threads younger than the daemon fill the CPUs, and it may not become real-time.
-// TestInsight's comparison attaches on such a machine where it may.
+// The comparisons attach on such a machine where it may.
 func TestAttachOnASaturatedMachine(t *testing.T) {
 	if _, err := sim.Build(); err != nil {
 		t.Fatal(err)

@@ -22,7 +22,6 @@ func TestInsight(t *testing.T) {
 		t.Run("Causes", func(t *testing.T) { testCauses(t, s) })
 		t.Run("Trace", testTrace)
 		t.Run("Top", testTop)
-		t.Run("CompareContended", testCompareContended)
 		t.Run("Doctor", testDoctor)
 	})
 }

@@ -98,6 +98,7 @@ func TestWhileObserving(t *testing.T) {
 			launcher(t, stage.Root, "", stage.Decode)
 			expectRate(t, "the same", func(f comparison.Figure) bool { return f.Verdict == comparison.NoDifference })
 		})
+		t.Run("CompareContended", testCompareContended)
 		t.Run("CompareAsText", func(t *testing.T) {
 			launcher(t, stage.Root, "name=decode", stage.Decode)
 			stage.Root.Spinners(t, 6, "name=make")
