@@ -28,6 +28,15 @@ type identity struct {
 	// rootOnly says that root owns the file and nobody else can write it. Where there is an
 	// access list, the group's bits are the most that it grants.
 	rootOnly bool
+	// born is set only on an overlay, and only if the file system below it keeps the time.
+	born unix.StatxTimestamp
+}
+
+// isTwinOf reports whether two overlays show one file, as the containers of one image do. Each
+// has a device number of its own, but probes go on the file below, and so serve both.
+func (id identity) isTwinOf(other identity) bool {
+	id.device = other.device
+	return id == other && id.born != unix.StatxTimestamp{}
 }
 
 // reach gets hold of a mapped file without opening it, and so without a word to its file
@@ -38,7 +47,7 @@ func reach(link string) (*os.File, identity, uint64, error) {
 		return nil, identity{}, 0, err
 	}
 	var stat unix.Statx_t
-	err = unix.Statx(int(file.Fd()), "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, unix.STATX_BASIC_STATS|unix.STATX_MNT_ID, &stat)
+	err = unix.Statx(int(file.Fd()), "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, unix.STATX_BASIC_STATS|unix.STATX_BTIME|unix.STATX_MNT_ID, &stat)
 	switch {
 	case errors.Is(err, unix.EACCES): // how FUSE answers anyone but the user who mounted it
 		err = errUserFileSystem
@@ -56,6 +65,7 @@ func reach(link string) (*os.File, identity, uint64, error) {
 		size:     stat.Size,
 		modified: stat.Mtime,
 		rootOnly: stat.Uid == 0 && stat.Mode&0o022 == 0,
+		born:     stat.Btime,
 	}, stat.Mnt_id, nil
 }
 
@@ -66,7 +76,11 @@ func identify(pid uint32, link string) (identity, error) {
 		return identity{}, err
 	}
 	defer file.Close()
-	if mount, listed := findMount(pid, mountID); listed {
+	mount, listed := findMount(pid, mountID)
+	if mount.fsType != "overlay" {
+		id.born = unix.StatxTimestamp{} // snapshots of a file system agree in it, and share no probes
+	}
+	if listed {
 		if mount.mayBeUsers(inOurUserNamespace(pid)) {
 			return identity{}, errUserFileSystem
 		}
@@ -90,7 +104,7 @@ func open(link string, want identity) (*os.File, error) {
 		return nil, err
 	}
 	defer file.Close()
-	if id != want {
+	if id.born = want.born; id != want {
 		return nil, errors.New("it changed while stoker looked at it")
 	}
 	// Without O_NONBLOCK, the owner could hold this up with a lease.

@@ -39,7 +39,7 @@ type rejection struct{ error }
 func (t *table) attachWanted(ctx context.Context) {
 	for pid, m := range t.wanted() {
 		err := m.refusal
-		if t.libraries[m.file.inode] != nil {
+		if t.libraries[m.file.inode] != nil || t.hasTwin(m.file) {
 			continue
 		}
 		if err == nil && ctx.Err() == nil {
@@ -50,6 +50,17 @@ func (t *table) attachWanted(ctx context.Context) {
 			t.log.say(slog.LevelWarn, "not probing a library", "path", m.path, "pid", pid, "cause", err)
 		}
 	}
+}
+
+// hasTwin reports whether the file has probes by way of another overlay. A second set would see
+// each call again. Those go with that overlay's last user, and the file then gets its own.
+func (t *table) hasTwin(file identity) bool {
+	for _, lib := range t.libraries {
+		if lib.probes != nil && file.isTwinOf(lib.file) {
+			return true
+		}
+	}
+	return false
 }
 
 func (t *table) add(ctx context.Context, pid uint32, m *mapping) error {

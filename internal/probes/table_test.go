@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"stoker/policy"
 )
 
@@ -94,6 +96,36 @@ func TestReleases(t *testing.T) {
 	table.noteRewrite(identity{inode: file.inode})
 	if probes.closed != 1 || table.processes[1<<30].mappings[0].isTrustedCUDA() {
 		t.Error("a file that others can now write keeps its probes or its trust")
+	}
+}
+
+func TestContainersOfOneImageShareProbes(t *testing.T) {
+	first := identity{inode: inode{device: 1, number: 7}, size: 100, rootOnly: true, born: unix.StatxTimestamp{Sec: 1, Nsec: 2}}
+	for name, test := range map[string]struct {
+		change func(first, second *identity)
+		shared bool
+	}{
+		"one file through two overlays": {func(_, _ *identity) {}, true},
+		"a copy in the upper layer":     {func(_, second *identity) { second.born.Nsec++ }, false},
+		"another file":                  {func(_, second *identity) { second.number++ }, false},
+		"snapshots, not overlays":       {func(first, second *identity) { first.born, second.born = unix.StatxTimestamp{}, unix.StatxTimestamp{} }, false},
+	} {
+		first, second := first, first
+		second.device++
+		test.change(&first, &second)
+		table := emptyTable()
+		lib := &library{file: first, probes: &countedProbes{}}
+		table.libraries[first.inode] = lib
+		// The process does not exist, so an attempt to attach leaves a refusal.
+		p := &process{mappings: []mapping{{kind: CUDA, file: second}}}
+		table.processes[1<<30] = p
+		if table.attachWanted(t.Context()); (p.mappings[0].refusal == nil) != test.shared {
+			t.Errorf("%s: the attempt to attach ended in %v", name, p.mappings[0].refusal)
+		}
+		table.release(lib)
+		if table.attachWanted(t.Context()); p.mappings[0].refusal == nil {
+			t.Errorf("%s: no attempt to attach once the first has gone", name)
+		}
 	}
 }
 
