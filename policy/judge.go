@@ -1,9 +1,16 @@
 package policy
 
-import "math"
+import (
+	"cmp"
+	"math"
+	"slices"
+)
 
 // missesToDeny is two because the first poll may have been under way when the process began.
 const missesToDeny = 2
+
+// maxBareContext is more GPU memory than a context takes with nothing allocated in it.
+const maxBareContext = 1 << 30
 
 // Candidate is a process that has called into libcuda or that NVML lists.
 type Candidate struct {
@@ -57,14 +64,13 @@ func Judge(reading *Reading, candidates []Candidate, fairness Fairness, rules Ru
 	return judgements
 }
 
+// mainHolding is the first of those with the most memory.
+func mainHolding(held []holding) holding {
+	return slices.MaxFunc(held, func(a, b holding) int { return cmp.Compare(a.client.Memory, b.client.Memory) })
+}
+
 func (j *Judgement) confirm(held []holding) {
-	// A process often leaves a bare context on GPUs that it does not work on.
-	main := held[0]
-	for _, h := range held[1:] {
-		if h.client.Memory > main.client.Memory {
-			main = h
-		}
-	}
+	main := mainHolding(held)
 	p := &j.Process
 	p.Verdict, p.GPU, p.Node = Confirmed, main.device.Index, main.device.Node
 	if p.Utilization = main.client.Utilization; p.Utilization < 0 {
@@ -96,6 +102,12 @@ func holdings(reading *Reading) map[uint32][]holding {
 		for _, client := range device.Clients {
 			held[client.PID] = append(held[client.PID], holding{device, client})
 		}
+	}
+	// A process often leaves a bare context on a GPU that it does not work on, as every rank of
+	// a training run may on the first. Counted, those would dilute the share of the rank that does.
+	for pid, all := range held {
+		bare := min(mainHolding(all).client.Memory/4, maxBareContext)
+		held[pid] = slices.DeleteFunc(all, func(h holding) bool { return h.client.Memory > 0 && h.client.Memory < bare })
 	}
 	return held
 }

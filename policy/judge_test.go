@@ -94,6 +94,37 @@ func TestSharesFollowGPUsHeld(t *testing.T) {
 	}
 }
 
+func TestBareContextsHoldNoGPU(t *testing.T) {
+	const context, model = 500 << 20, 40 << 30
+	for name, test := range map[string]struct {
+		memory [][]uint64 // by GPU and process
+		want   []uint32
+	}{
+		"every rank has one on the first GPU": {[][]uint64{{model, context, context}, {0, model}, {0, 0, model}}, []uint32{100, 100, 100}},
+		"a process has one on every GPU":      {[][]uint64{{model}, {context, model}, {context, 0, model}}, []uint32{100, 100, 100}},
+		"a small stage of a model is work":    {[][]uint64{{model}, {2 << 30}, {0, model}}, []uint32{100, 50}},
+		"so are equal small parts":            {[][]uint64{{context}, {context}, {0, model}}, []uint32{100, 50}},
+	} {
+		reading := gpus(1, make([][]uint32, len(test.memory))...)
+		for gpu, byProcess := range test.memory {
+			for pid, memory := range byProcess {
+				if memory > 0 {
+					reading.Devices[gpu].Clients = append(reading.Devices[gpu].Clients, Client{PID: uint32(pid), Memory: memory})
+				}
+			}
+		}
+		var candidates []Candidate
+		for pid := range test.want {
+			candidates = append(candidates, Candidate{PID: uint32(pid), Cgroup: "/a"})
+		}
+		for pid, j := range Judge(reading, candidates, FairnessAuto, nil) {
+			if j.Process.SharePercent != test.want[pid] {
+				t.Errorf("%s: process %d has a share of %d, want %d", name, pid, j.Process.SharePercent, test.want[pid])
+			}
+		}
+	}
+}
+
 func TestJudgeProperties(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		candidates := make([]Candidate, 8)
