@@ -83,10 +83,12 @@ func (rules Rules) classOf(c Candidate) Class {
 	return ClassDefault
 }
 
-// MatchGlob is path.Match, except that a backslash is an ordinary character: systemd writes
-// "\x2d" in the names of its units.
+var shellGlob = strings.NewReplacer(`\`, `\\`, "[!", "[^")
+
+// MatchGlob is path.Match, except that [!a] negates as in the shell, and that a backslash is an
+// ordinary character: systemd writes "\x2d" in the names of its units.
 func MatchGlob(pattern, name string) (bool, error) {
-	return path.Match(strings.ReplaceAll(pattern, `\`, `\\`), name)
+	return path.Match(shellGlob.Replace(pattern), name)
 }
 
 func matchesAncestor(pattern, cgroup string) bool {

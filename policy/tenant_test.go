@@ -40,6 +40,16 @@ func TestRules(t *testing.T) {
 	}
 }
 
+func TestGlobsNegateAsInTheShell(t *testing.T) {
+	for _, pattern := range []string{"job-[!0-3]", "job-[^0-3]"} {
+		for name, want := range map[string]bool{"job-2": false, "job-7": true} {
+			if got, err := MatchGlob(pattern, name); got != want || err != nil {
+				t.Errorf("%s on %s: got %t, %v", pattern, name, got, err)
+			}
+		}
+	}
+}
+
 func TestFairness(t *testing.T) {
 	for cgroup, managed := range map[string]bool{
 		"/kubepods.slice/kubepods-pod1.slice/cri-containerd-2.scope": true,

@@ -113,5 +113,8 @@ func (c *Config) checkThresholds(doc *document) error {
 	if t.GPUIdlePercent > t.GPUBusyPercent {
 		return doc.errorAt("thresholds", fmt.Errorf("gpu_idle_percent (%d) must not be above gpu_busy_percent (%d)", t.GPUIdlePercent, t.GPUBusyPercent))
 	}
+	if t.IOWaitLow > t.IOWaitHigh {
+		return doc.errorAt("thresholds", fmt.Errorf("io_wait_low (%v) must not be above io_wait_high (%v)", t.IOWaitLow, t.IOWaitHigh))
+	}
 	return nil
 }

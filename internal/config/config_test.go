@@ -74,6 +74,7 @@ func TestSpellings(t *testing.T) {
 	const clean = `mode = "observe"
 fairness = "strict"
 min_lend = "2ms"
+max_boost = 40
 [thresholds]
 io_wait_high = 1.0
 [[rules]]
@@ -89,6 +90,7 @@ class = "training"
 	want := Default()
 	want.Mode, want.Fairness = policy.ModeObserve, policy.FairnessStrict
 	want.Params.MinLend, want.Params.Thresholds.IOWaitHigh = 2*time.Millisecond, 1
+	want.Params.MaxBoost = 40
 	want.Rules = policy.Rules{
 		{Cgroup: "/a/b*", Class: policy.ClassOptOut},
 		{Unit: "vllm.service", Class: policy.ClassInference},
@@ -97,7 +99,7 @@ class = "training"
 	for _, change := range [][2]string{
 		{"", ""}, {"mode", "\ufeffmode"}, {"\n", "\r\n"}, {"\n", "  \n\n"},
 		{"observe", "Observe"}, {"opt-out", " OPT-OUT "}, {"fairness", "FAIRNESS"}, {"rules", "Rules"},
-		{"2ms", "2 MS"}, {"2ms", "2000µs"}, {"2ms", "0.002s"}, {"1.0", "1"},
+		{"2ms", "2 MS"}, {"2ms", "2000µs"}, {"2ms", "0.002s"}, {"1.0", "1"}, {"40", "40.0"},
 		{"/a/b*", "a/b*/"}, {"/a/b*", "/sys/fs/cgroup/a/b*"}, {"vllm.service", "vllm"},
 		{"user = 0", `user = "root"`}, {"user = 0", `user = "0"`}, {"[thresholds]\n", "thresholds."},
 	} {
@@ -113,7 +115,10 @@ func TestErrorsNameThePlace(t *testing.T) {
 		"\n\nmax_bost = 3":                           "f.toml:3: max_bost: unknown key; the keys here are cgroup_limits, classes,",
 		"max_boost = 0":                              "f.toml:1: max_boost: 0 is not a whole number from 1 to 1000",
 		"max_boost = 4294967297":                     "f.toml:1: max_boost: 4294967297 is not",
-		"max_boost = '10'":                           `"10" is not a whole number from 1 to 1000, without quotes`,
+		"max_boost = '10'":                           `"10" is not a whole number from 1 to 1000; write the number alone, without quotes`,
+		"max_boost = 2.5":                            "max_boost: 2.5 is not a whole number",
+		"max_boost = inf":                            "max_boost: +Inf is not a whole number",
+		"[thresholds]\nio_wait_low = 0.5":            "f.toml:1: thresholds: io_wait_low (0.5) must not be above io_wait_high (0.3)",
 		"lending = 'yes'":                            `f.toml:1: lending: "yes" is not true or false`,
 		"min_lend = 100":                             `f.toml:1: min_lend: 100 is not a duration from "50µs" to "100ms"`,
 		"mode = 'fast'":                              `f.toml:1: mode: "fast" is not a mode; use one of schedule, observe`,
@@ -176,6 +181,14 @@ func TestDamagedFilesAreAcceptedOrPlaced(t *testing.T) {
 			t.Fatal(err)
 		}
 	})
+}
+
+func TestRuleForTheRootCgroup(t *testing.T) {
+	for _, path := range []string{"/", "/sys/fs/cgroup", "/sys/fs/cgroup/"} {
+		if got := mustParse(t, fmt.Sprintf("[[rules]]\ncgroup = %q\nclass = 'training'", path)).Rules[0].Cgroup; got != "/" {
+			t.Errorf("%s is read as %s", path, got)
+		}
+	}
 }
 
 func TestRulesForPodsAndSlurmJobs(t *testing.T) {

@@ -74,7 +74,7 @@ func parseRule(doc *document, at string, value any) (policy.Rule, error) {
 	}
 	rule.Pod = strings.ToLower(rule.Pod) // as every name in Kubernetes is
 	if rule.Cgroup != "" {
-		rule.Cgroup = path.Join("/", strings.TrimPrefix(rule.Cgroup, "/sys/fs/cgroup/"))
+		rule.Cgroup = path.Join("/", strings.TrimPrefix(rule.Cgroup+"/", "/sys/fs/cgroup/"))
 	}
 	// As for systemctl, a bare name means a service.
 	kinds := []string{".service", ".slice", ".scope", ".socket", ".mount", ".swap"}

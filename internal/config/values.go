@@ -3,6 +3,7 @@ package config
 import (
 	"encoding"
 	"fmt"
+	"math"
 	"net"
 	"path/filepath"
 	"strconv"
@@ -32,7 +33,7 @@ func isNot(value any, want string, args ...any) error {
 // unquoted is the advice for text where a number belongs.
 func unquoted(value any) string {
 	if _, isText := value.(string); isText {
-		return ", without quotes"
+		return "; write the number alone, without quotes"
 	}
 	return ""
 }
@@ -51,6 +52,9 @@ func boolean(into *bool) setter {
 func whole[T uint8 | uint32 | int](into *T, low, high T) setter {
 	return func(value any) error {
 		n, ok := value.(int64)
+		if f, isFloat := value.(float64); isFloat {
+			n, ok = int64(f), f == math.Trunc(f) && math.Abs(f) <= math.MaxUint32
+		}
 		if !ok || n < int64(low) || n > int64(high) {
 			return isNot(value, "a whole number from %d to %d%s", low, high, unquoted(value))
 		}
