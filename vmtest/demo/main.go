@@ -1,12 +1,14 @@
 // Demo runs a training job beside busy neighbours, without and then with
-// stoker: on this host if it has sched_ext, else in a guest.
+// stoker: on this host if stoker can schedule it, else in a guest.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -14,6 +16,8 @@ import (
 	"syscall"
 	"time"
 
+	"stoker/internal/control"
+	"stoker/loader"
 	"stoker/vmtest"
 	"stoker/vmtest/bench/rig"
 	"stoker/vmtest/sim"
@@ -25,7 +29,7 @@ const (
 )
 
 func main() {
-	binary := flag.String("stoker", "bin/stoker", "the program to use on this host")
+	binary := flag.String("stoker", "", "the program to use on this host (default: build bin/stoker)")
 	guest := flag.Bool("guest", false, "use a guest even if this host has sched_ext")
 	flag.Parse()
 
@@ -46,7 +50,13 @@ func run(ctx context.Context, binary string, guest bool) error {
 	if err != nil {
 		return err
 	}
-	if !guest && rig.HasSchedExt() && rig.Scheduler() == "" {
+	if !guest && canScheduleHost() {
+		if binary == "" {
+			binary = "bin/stoker"
+			if err := show("make", "build"); err != nil {
+				return err
+			}
+		}
 		if os.Geteuid() == 0 {
 			fmt.Println("Stoker will schedule this host for a few seconds.")
 			return demonstrate(ctx, binary)
@@ -60,6 +70,32 @@ func run(ctx context.Context, binary string, guest bool) error {
 		return err
 	}
 	return vmtest.Exec(ctx, vmtest.Guest{}, []string{self}, os.Stdout)
+}
+
+// canScheduleHost is false beside a daemon too, even one that only observes.
+func canScheduleHost() bool {
+	if daemon, err := net.Dial("unix", control.SocketPath); err == nil {
+		_ = daemon.Close()
+		return false
+	}
+	o := loader.FindObstacles()
+	return rig.HasSchedExt() && cmp.Or(o.NoBTF, o.Isolation, o.OtherScheduler, o.CgroupV1) == nil
+}
+
+// startDaemon keeps the host's own configuration out of it.
+func startDaemon(binary string) (*rig.Daemon, error) {
+	// On a node with GPUs, NVML would deny a job that uses none of them.
+	const config = "listen = ''\n[nvml]\nenabled = false\n"
+	file, err := os.CreateTemp("", "stoker-demo-*.toml")
+	if err != nil {
+		return nil, err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.WriteString(config)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return nil, err
+	}
+	return rig.StartDaemon(binary, "--config", file.Name())
 }
 
 func demonstrate(ctx context.Context, binary string) error {
@@ -86,7 +122,7 @@ func demonstrate(ctx context.Context, binary string) error {
 	}
 
 	job.Resume()
-	daemon, err := rig.StartDaemon(binary)
+	daemon, err := startDaemon(binary)
 	if err != nil {
 		return err
 	}
