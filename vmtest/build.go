@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"stoker/vmtest/internal/fetch"
 )
@@ -34,40 +33,21 @@ var buildPrograms = sync.OnceValues(func() (programs, error) {
 		return p, err
 	}
 	defer release()
-	packages := []string{"./vmtest/cmd/vminit"}
-	if _, err := os.Stat(filepath.Join(checkout, "cmd/stoker")); err == nil { // TEMP
-		packages = append(packages, "./cmd/stoker")
-	}
-	_, err = fetch.Output(ctx, checkout, append([]string{"go", "build", "-o", p.dir + "/"}, packages...)...)
+	_, err = fetch.Output(ctx, checkout, "go", "build", "-o", p.dir+"/", "./vmtest/cmd/vminit", "./cmd/stoker")
 	return p, err
 })
 
-// stage returns a new directory with hard links to the programs, which a later build in the same
-// checkout therefore cannot swap under a running guest.
-func (p programs) stage() (string, error) {
+// stage puts hard links to the programs in dir, which a later build in the same checkout
+// therefore cannot swap under a running guest.
+func (p programs) stage(dir string) error {
 	release, err := fetch.Lock(p.dir)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer release()
-	removeAbandoned(p.dir + "-boot*")
-	dir, err := os.MkdirTemp(filepath.Dir(p.dir), filepath.Base(p.dir)+"-boot")
-	if err != nil {
-		return "", err
-	}
 	entries, err := os.ReadDir(p.dir)
 	for _, entry := range entries {
 		err = errors.Join(err, os.Link(filepath.Join(p.dir, entry.Name()), filepath.Join(dir, entry.Name())))
 	}
-	return dir, errors.Join(err, os.Chmod(dir, 0o755), os.Mkdir(filepath.Join(dir, "view"), 0o755))
-}
-
-// removeAbandoned removes what killed processes staged.
-func removeAbandoned(pattern string) {
-	dirs, _ := filepath.Glob(pattern)
-	for _, dir := range dirs {
-		if info, err := os.Stat(dir); err == nil && time.Since(info.ModTime()) > 24*time.Hour {
-			_ = os.RemoveAll(dir)
-		}
-	}
+	return errors.Join(err, os.Chmod(dir, 0o755), os.Mkdir(filepath.Join(dir, "view"), 0o755))
 }

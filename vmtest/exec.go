@@ -45,10 +45,15 @@ func execute(ctx context.Context, g Guest, argv []string, stdout, stderr io.Writ
 	if m.image, err = fetch.Kernel(ctx, g.Kernel); err != nil {
 		return err
 	}
-	if m.dir, err = built.stage(); err != nil {
+	dir, remove, err := fetch.Scratch()
+	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(m.dir)
+	defer remove()
+	m.dir = dir
+	if err := built.stage(m.dir); err != nil {
+		return err
+	}
 	if err := writeJob(m.dir, built.checkout, argv, g.Systemd); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"syscall"
 
 	"stoker/vmtest"
 )
@@ -40,7 +41,7 @@ func run() error {
 	}
 	g.Cmdline = strings.Fields(*cmdline)
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	return vmtest.Exec(ctx, g, flag.Args(), os.Stdout)
 }
