@@ -101,6 +101,7 @@ struct task_struct {
 	struct sigpending pending;
 	struct css_set *cgroups;
 	struct uprobe_task *utask;
+	struct rcu_node *rcu_blocked_node;
 };
 
 struct qstr {

@@ -114,6 +114,12 @@ static __always_inline bool is_in_futex(struct task_struct *p)
 	return nr == futex || nr == futex_waitv || nr == futex_wait;
 }
 
+/* Preempted inside an RCU read section. After 21 s of that, the kernel ejects the scheduler. */
+static __always_inline bool holds_up_rcu(struct task_struct *p)
+{
+	return bpf_core_field_exists(p->rcu_blocked_node) && p->rcu_blocked_node;
+}
+
 /*
  * Whether @p is in a system call that exists to wake another thread. An interrupt wakes threads
  * too, and whoever it interrupted had no part in that.

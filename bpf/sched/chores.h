@@ -17,13 +17,19 @@
 #define MAX_STARVING_RESCUES 2
 #define RESCUE_SLICE_NS (500 * USEC)
 
+/* Others may be waiting for a lock that a kernel thread or an RCU reader holds, whatever its
+ * weight. */
+#define HOLDER_STARVING_NS (CHORES_INTERVAL_NS / 2)
+#define MAX_HOLDER_RESCUES 4
+
 struct survey {
 	u64 load;
 	u32 rescues;
+	u32 holder_rescues;
 };
 
 /* Adds a queued task to the survey, and says whether to rescue it. */
-__noinline int survey_task(struct survey *survey, struct task_ctx *t, u64 now)
+__noinline int survey_task(struct survey *survey, struct task_ctx *t, bool is_holder, u64 now)
 {
 	u64 waited;
 
@@ -31,10 +37,14 @@ __noinline int survey_task(struct survey *survey, struct task_ctx *t, u64 now)
 		return false;
 	survey->load += t->sched.plain_weight;
 	waited = t->queued_at ? since(t->queued_at, now) : 0;
-	if (waited < (survey->rescues < MAX_STARVING_RESCUES ? STARVING_NS : DESPERATE_NS) &&
-	    since(off_cpu_since(t), now) < LAST_CALL_NS)
+	if (is_holder && waited >= HOLDER_STARVING_NS &&
+	    survey->holder_rescues < MAX_HOLDER_RESCUES)
+		survey->holder_rescues++;
+	else if (waited >= (survey->rescues < MAX_STARVING_RESCUES ? STARVING_NS : DESPERATE_NS) ||
+		 since(off_cpu_since(t), now) >= LAST_CALL_NS)
+		survey->rescues++;
+	else
 		return false;
-	survey->rescues++;
 	t->sched.is_rescued = true;
 	count(nr_rescues, 1);
 	return true;
@@ -43,8 +53,10 @@ __noinline int survey_task(struct survey *survey, struct task_ctx *t, u64 now)
 __noinline int survey_queue(struct survey *survey, u32 llc, u32 tier, u64 now)
 {
 	for_queued(p, queue_of(llc, tier)) {
+		bool is_holder = p->flags & PF_KTHREAD || holds_up_rcu(p);
+
 		note_queued(llc, tier, now);
-		if (tier != TIER_URGENT && survey_task(survey, known_task(p), now)) {
+		if (tier != TIER_URGENT && survey_task(survey, known_task(p), is_holder, now)) {
 			note_queued(llc, TIER_URGENT, now);
 			move_by_key(&p_it, p, queue_of(llc, TIER_URGENT),
 				    urgent_key(URGENT_WORK, now));

@@ -96,7 +96,7 @@ static __always_inline bool is_overdue(const struct task_ctx *t, u64 now)
 static __always_inline bool is_throttled(struct task_struct *p, const struct task_ctx *t, u64 now)
 {
 	return t->sched.limit && !spend_quota(t->sched.limit, 0, now) && !is_exempt(p) &&
-	       !is_overdue(t, now);
+	       !is_overdue(t, now) && !holds_up_rcu(p);
 }
 
 static __always_inline void arm_release(u64 now)

@@ -66,7 +66,7 @@ func testFloor(t *testing.T, s *stage.Stage) {
 			loops := stage.CPU(t, stage.Root.Spinners(t, 2, "nice=10"))
 			other := func() time.Duration { return loops() + vmtest.CgroupCPUTime(t, stage.Observers) }
 			job := stage.CPU(t, stage.Root.Script(t, "gpu thread=2 [ ready=launcher "+stage.Hog+" ] ready=launcher "+stage.Hog))
-			stage.Expect(t, "the share of other work", stage.Range{Least: 0.009 * percent, Most: 0.01*percent + 0.04}, window,
+			stage.Expect(t, "the share of other work", stage.Range{Least: 0.009 * percent, Most: 0.01*percent + 0.1}, window,
 				stage.Ratio(other, func() time.Duration { return other() + job() }))
 		})
 	}

@@ -31,6 +31,7 @@ func TestFairness(t *testing.T) {
 			{"SharesByGPUs", testSharesByGPUs},
 			{"ThreadsEarnNoBoost", testThreadsEarnNoBoost},
 			{"KworkerWait", testKworkerWait},
+			{"KernelThreadWait", testKernelThreadWait},
 			{"Nice19Wait", testNice19Wait},
 			{"PinnedWait", testPinnedWait},
 		} {

@@ -1,6 +1,8 @@
 package fairness
 
 import (
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -9,14 +11,14 @@ import (
 	"stoker/vmtest/sim"
 )
 
-// longestWait measures, in seconds, the longest that any of a job's processes goes without CPU time.
-func longestWait(t *testing.T, job *sim.Job) func(time.Duration) float64 {
+// longestWait measures, in seconds, the longest that any of the processes goes without CPU time.
+func longestWait(t *testing.T, pids ...int) func(time.Duration) float64 {
 	return func(window time.Duration) float64 {
 		type reading struct{ used, at time.Duration }
 		last := map[int]reading{}
 		var longest time.Duration
 		for end := sim.Now() + window; sim.Now() < end; time.Sleep(10 * time.Millisecond) {
-			for _, pid := range job.PIDs() {
+			for _, pid := range pids {
 				now := reading{vmtest.CPUTime(t, pid), sim.Now()}
 				if before, seen := last[pid]; seen && before.used == now.used {
 					longest = max(longest, now.at-before.at)
@@ -49,15 +51,36 @@ func testKworkerWait(t *testing.T, _ *stage.Stage) {
 	stage.AwaitRoles(t, job)
 }
 
+// khugepaged is at nice 19, and works with a process's memory map locked.
+func testKernelThreadWait(t *testing.T, _ *stage.Stage) {
+	// Without its pauses it is always runnable.
+	for file, value := range map[string]string{"enabled": "always", "khugepaged/scan_sleep_millisecs": "0"} {
+		path := "/sys/kernel/mm/transparent_hugepage/" + file
+		old := vmtest.ReadFile(t, path)
+		if _, chosen, isChoice := strings.Cut(old, "["); isChoice {
+			old, _, _ = strings.Cut(chosen, "]")
+		}
+		vmtest.WriteFile(t, path, value)
+		t.Cleanup(func() { vmtest.WriteFile(t, path, old) })
+	}
+	pid, err := strconv.Atoi(strings.TrimSpace(vmtest.Output(t, "pgrep", "-x", "khugepaged")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	stage.Root.Spinners(t, 6, "")
+	hog(t, stage.Root, 2, "")
+	stage.Expect(t, "the longest wait, in seconds", stage.Range{Most: 0.6}, 3*window, longestWait(t, pid))
+}
+
 func testNice19Wait(t *testing.T, _ *stage.Stage) {
 	sleepers := stage.Root.Script(t, "thread=30 [ ready repeat [ burn=300 sleep=1000 ] ] ready pause")
 	meek := stage.Root.Spinners(t, 1, "nice=19")
 	stage.Expect(t, "the sleepers' CPUs", stage.Range{Least: 1.5, Most: 2.1}, window/2, cpus(t, sleepers))
-	stage.Expect(t, "the longest wait, in seconds", stage.Range{Most: 2.5}, 3*window, longestWait(t, meek))
+	stage.Expect(t, "the longest wait, in seconds", stage.Range{Most: 2.5}, 3*window, longestWait(t, meek.PID))
 }
 
 func testPinnedWait(t *testing.T, _ *stage.Stage) {
 	stage.Root.Spinners(t, 2, "")
 	pinned := stage.Root.Script(t, "cpus=2 fork=39 [ ready spin ] ready spin")
-	stage.Expect(t, "the longest wait, in seconds", stage.Range{Most: 0.75}, 3*window/2, longestWait(t, pinned))
+	stage.Expect(t, "the longest wait, in seconds", stage.Range{Most: 0.75}, 3*window/2, longestWait(t, pinned.PIDs()...))
 }
