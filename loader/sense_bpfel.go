@@ -219,8 +219,7 @@ type senseTaskCtx struct {
 	IoWaitNs      uint64
 	IoFraction    uint32
 	IoBand        uint8
-	IoCandidate   uint8
-	IoAgreeing    uint8
+	IoReadings    [2]uint8
 	IsInIowait    bool
 	HasIoFraction bool
 	Pause         uint8

@@ -35,16 +35,20 @@ static __always_inline u8 class_of(struct task_struct *p)
 	return by_user ? by_user->tenant_class : CLASS_DEFAULT;
 }
 
-/* Three equal readings move the band; until then the job keeps the one it had. */
-static __always_inline u8 steady_gpu_band(const struct policy *pol, struct job *job,
-					  const struct process *proc)
+/* A global function, or the verifier would walk its callers once for each set of readings. */
+__noinline int steady_gpu_band(struct job *job, const struct process *proc)
 {
-	u8 band = gpu_band(pol, proc->utilization[0]);
+	const struct policy *pol = get_policy();
+	u8 band;
 
-	if (band != job->gpu_band && band == gpu_band(pol, proc->utilization[1]) &&
-	    band == gpu_band(pol, proc->utilization[2]))
+	if (!pol || !job || !proc)
+		return BAND_UNKNOWN;
+	band = steady_band(job->gpu_band, gpu_band(pol, proc->utilization[0]),
+			   gpu_band(pol, proc->utilization[1]),
+			   gpu_band(pol, proc->utilization[2]));
+	if (band != job->gpu_band)
 		job->gpu_band = band;
-	return job->gpu_band;
+	return band;
 }
 
 /* Makes @v a member of the job of process @id, if there is one and the driver does not deny it. */
@@ -69,7 +73,7 @@ __noinline int join_job(struct verdict *v, u32 id, u32 kin, u64 now)
 	v->is_active = is_active;
 	v->is_starving = is_starving(pol, job, now);
 	if (proc) {
-		v->gpu_band = steady_gpu_band(pol, job, proc);
+		v->gpu_band = steady_gpu_band(job, proc);
 		v->share_percent = proc->share_percent;
 		v->is_strict = proc->strict;
 		v->node = proc->node;

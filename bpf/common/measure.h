@@ -28,10 +28,9 @@ __noinline int close_io_window(struct task_ctx *t, u64 now)
 		t->io_fraction = io_window_fraction(t, now);
 		t->has_io_fraction = true;
 		band = io_band(pol, t->io_fraction);
-		t->io_agreeing = band == t->io_candidate ? min(t->io_agreeing + 1, NR_READINGS) : 1;
-		t->io_candidate = band;
-		if (t->io_agreeing == NR_READINGS)
-			t->io_band = band;
+		t->io_band = steady_band(t->io_band, band, t->io_readings[0], t->io_readings[1]);
+		t->io_readings[1] = t->io_readings[0];
+		t->io_readings[0] = band;
 	}
 	t->io_window_at = now;
 	t->io_wait_ns = 0;

@@ -21,6 +21,16 @@ static __always_inline enum band io_band(const struct policy *pol, u32 fraction)
 	return BAND_LOW + (fraction > pol->io_wait_low) + (fraction > pol->io_wait_high);
 }
 
+/* A band moves only as far as the last three readings all agree that it should. */
+static __always_inline u8 steady_band(u8 band, u8 a, u8 b, u8 c)
+{
+	u8 lower = min(a, b), upper = max(a, b);
+
+	lower = min(lower, c);
+	upper = max(upper, c);
+	return band < lower ? lower : min(band, upper);
+}
+
 static __always_inline bool is_nccl_active(const struct task_ctx *t, const struct verdict *v,
 					   u64 now)
 {

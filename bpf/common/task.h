@@ -120,8 +120,7 @@ struct task_ctx {
 	u64 io_wait_ns;
 	u32 io_fraction;
 	u8 io_band;
-	u8 io_candidate;
-	u8 io_agreeing;
+	u8 io_readings[NR_READINGS - 1]; /* as bands, newest first */
 	bool is_in_iowait;
 	bool has_io_fraction;
 

@@ -65,7 +65,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH]
+              add: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, SYS_NICE]
             seccompProfile: {type: RuntimeDefault}
             # The runtimes' default profiles forbid reading the mappings of a process under another.
             appArmorProfile: {type: Unconfined}

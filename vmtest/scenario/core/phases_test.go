@@ -92,6 +92,17 @@ func testFields(t *testing.T, s *stage.Stage) {
 	stage.Await(t, job.PID, "computing on a busy GPU", func(k policy.Task) bool {
 		return between(k.GPUUtilization, 95, 95) && k.Phase == policy.PhaseGPUCompute && sim.Now()-time.Duration(*k.LastGPUSyncNs) > time.Millisecond
 	})
+
+	// No two readings in a row fall on one side of the idle threshold, but none is busy.
+	state.Devices[3].Processes[0].Utilization = 5
+	nvml.Set(state)
+	stage.Await(t, job.PID, "loading data for a GPU that wavers near idle", func(k policy.Task) bool {
+		if shown := &state.Devices[3].Processes[0].Utilization; between(k.GPUUtilization, uint8(*shown), uint8(*shown)) {
+			*shown = 20 - *shown
+			nvml.Set(state)
+		}
+		return k.Phase == policy.PhaseDataLoading
+	})
 }
 
 func between[T uint8 | uint32 | uint64 | float32](value *T, least, most T) bool {
