@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 )
 
@@ -18,8 +19,9 @@ const (
 
 // Server answers the routes that were given a handler.
 type Server struct {
-	mux  *http.ServeMux
-	http *http.Server
+	mux      *http.ServeMux
+	http     *http.Server
+	stopping atomic.Bool
 }
 
 // NewServer returns a server with no routes.
@@ -45,12 +47,18 @@ func NewServer() *Server {
 
 // Serve answers on a listener from Listen until ctx ends, and then closes it.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	defer context.AfterFunc(ctx, func() { _ = s.http.Close() })()
+	defer context.AfterFunc(ctx, func() {
+		s.stopping.Store(true)
+		_ = s.http.Close()
+	})()
 	if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serve the control socket: %w", err)
 	}
 	return nil
 }
+
+// IsStopping tells a handler whose context has ended that the server ended it, and not the caller.
+func (s *Server) IsStopping() bool { return s.stopping.Load() }
 
 // Handle gives the route its handler. The handler may take as long as it likes: its context,
 // from which CallerOf tells who asks, ends when the caller hangs up. The text of its error is

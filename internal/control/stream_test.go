@@ -54,3 +54,30 @@ func TestAStreamEndsWithItsCaller(t *testing.T) {
 		t.Error("sending did not fail")
 	}
 }
+
+func TestAHandlerCanTellWhoEndedIt(t *testing.T) {
+	socket := filepath.Join(t.TempDir(), "s")
+	listener, err := Listen(socket)
+	if err != nil {
+		t.Fatal(err)
+	}
+	server, wasStopping := NewServer(), make(chan bool, 1)
+	counts.Handle(server, func(ctx context.Context, _ int, send func(int) error) error {
+		err := send(0)
+		<-ctx.Done()
+		wasStopping <- server.IsStopping()
+		return err
+	})
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	go func() { _ = server.Serve(ctx, listener) }()
+
+	wantError(t, counts.Call(t.Context(), socket, 0, func(int) error { return errors.New("enough") }), "enough")
+	if <-wasStopping {
+		t.Error("a caller that leaves passes for the server")
+	}
+	wantError(t, counts.Call(t.Context(), socket, 0, func(int) error { stop(); return nil }), "hung up")
+	if !<-wasStopping {
+		t.Error("a server that stops passes for the caller")
+	}
+}

@@ -34,7 +34,11 @@ func (d *daemon) insightRoutes(server *control.Server) {
 		if err != nil {
 			return err
 		}
-		return errors.Join(watcher.Compare(ctx, request, trial, send), trial.end())
+		err = watcher.Compare(ctx, request, trial, send)
+		if server.IsStopping() {
+			return err // The engine is being closed, and must not be given a scheduler now.
+		}
+		return errors.Join(err, trial.end())
 	})
 }
 
@@ -55,4 +59,13 @@ func (d *daemon) overview(ctx context.Context, none control.None) (control.Overv
 		}
 	}
 	return o, errors.Join(statusErr, tasksErr, statsErr)
+}
+
+// SavedMode returns the mode that outranks the configuration's at the next start, or nil, and the file that holds it.
+func SavedMode() (mode *policy.Mode, file string, err error) {
+	choice, err := loadModeChoice(stateDir, false, policy.ModeObserve)
+	if err == nil && choice.saved != nil {
+		mode = &choice.saved.Mode
+	}
+	return mode, choice.path, err
 }

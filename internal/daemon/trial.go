@@ -50,12 +50,16 @@ func (t *trial) Check() error {
 
 func (t *trial) check() error {
 	switch s := t.scheduler; {
-	case s.state.ejections+s.state.hotplugs != t.exits:
+	case t.hasSchedulerLeft():
 		return fmt.Errorf("the scheduler left during the comparison (%s); see the daemon's log", s.state.lastExit)
 	case s.choice.saved != t.current:
 		return errors.New(`"stoker mode" was run during the comparison, and its choice stands`)
 	}
 	return nil
+}
+
+func (t *trial) hasSchedulerLeft() bool {
+	return t.scheduler.state.ejections+t.scheduler.state.hotplugs != t.exits
 }
 
 // end puts the mode back, unless something else has chosen one since.
@@ -68,6 +72,9 @@ func (t *trial) end() error {
 	s.noteExit()
 	if s.choice.saved == t.current { // a third ejection chooses for itself
 		s.choice.saved = t.original
+	}
+	if mode, _ := s.choice.effective(); mode == policy.ModeSchedule && t.hasSchedulerLeft() {
+		return nil // The recovery attaches it, after its back-off.
 	}
 	err := s.enter(s.choice)
 	if err != nil {

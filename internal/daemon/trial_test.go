@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"testing"
+	"testing/synctest"
 
 	"stoker/policy"
 )
@@ -49,6 +50,18 @@ func TestAnEjectionEndsATrial(t *testing.T) {
 	}
 	r.must(trial.end())
 	r.expect(policy.ModeObserve, sourceCommand, false)
+}
+
+func TestATrialDoesNotCutTheBackOffShort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := startScheduler(t, t.TempDir(), false)
+		trial := r.try(policy.ModeSchedule)
+		r.eject()
+		r.must(trial.end())
+		r.expect(policy.ModeSchedule, sourceConfig, false)
+		r.expectRetry(policy.BackOff(1))
+		r.expect(policy.ModeSchedule, sourceConfig, true)
+	})
 }
 
 func TestTheObserveFlagForbidsATrial(t *testing.T) {
