@@ -87,6 +87,8 @@ func (f Facts) ifUnschedulable() Result {
 	mode := f.Config.Mode
 	if f.Daemon != nil {
 		mode = f.Daemon.Mode
+	} else if f.SavedMode != nil {
+		mode = *f.SavedMode
 	}
 	if mode == policy.ModeObserve {
 		return Warn
@@ -116,7 +118,7 @@ func (f Facts) privileges() (checks []Check) {
 	for _, c := range []struct {
 		bit  int
 		name string
-	}{{unix.CAP_SYS_ADMIN, "CAP_SYS_ADMIN"}, {unix.CAP_SYS_PTRACE, "CAP_SYS_PTRACE"}} {
+	}{{unix.CAP_SYS_ADMIN, "CAP_SYS_ADMIN"}, {unix.CAP_SYS_PTRACE, "CAP_SYS_PTRACE"}, {unix.CAP_DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH"}} {
 		if f.Capabilities&(1<<c.bit) == 0 {
 			missing = append(missing, c.name)
 		}
@@ -158,9 +160,17 @@ func (f Facts) conflicts() []Check {
 	return orElse("no other sched_ext scheduler, isolated CPUs or cgroup v1", checks)
 }
 
+// isRootsAlone reports whether a user was denied a file that the daemon can read, such as the
+// metrics' key. It goes by the text, which is all that the configuration keeps of such an error.
+func (f Facts) isRootsAlone(err error) bool {
+	return f.NotRoot != nil && err != nil && strings.Contains(err.Error(), unix.EACCES.Error())
+}
+
 func (f Facts) configuration() Check {
 	const remedy = `correct the file; "stoker config check" tests it`
 	switch {
+	case f.isRootsAlone(f.ConfigError):
+		return Check{Result: Skip, Detail: "only root can check it: " + f.ConfigError.Error()}
 	case f.ConfigError != nil:
 		return fault(Fail, f.ConfigError.Error(), remedy)
 	case f.Daemon != nil && f.Daemon.ConfigError != "":
@@ -180,7 +190,7 @@ func (f Facts) daemon() Check {
 	const seeLog = `read its log: "journalctl -u stoker"`
 	switch s := f.Daemon; {
 	case errors.Is(f.DaemonError, control.ErrNotRunning):
-		return fault(Warn, "not running", `start it with "systemctl start stoker" or "stoker run"`)
+		return f.stoppedDaemon()
 	case s == nil:
 		return fault(Fail, f.DaemonError.Error(), seeLog)
 	case s.ModeSource == "ejections":
@@ -192,4 +202,17 @@ func (f Facts) daemon() Check {
 	default:
 		return fine(fmt.Sprintf("running in %s mode (pid %d, GPU jobs: %d)", s.Mode, s.PID, s.Jobs))
 	}
+}
+
+// stoppedDaemon looks at the saved mode, which "stoker mode" cannot change while no daemon starts.
+func (f Facts) stoppedDaemon() Check {
+	isUnschedulable := cmp.Or(f.NoSchedExt, f.Isolation, f.OtherScheduler, f.CgroupV1) != nil
+	switch {
+	case f.SavedModeError != nil && !f.isRootsAlone(f.SavedModeError):
+		return faults(Fail, f.SavedModeError)[0]
+	case isUnschedulable && f.SavedMode != nil && *f.SavedMode == policy.ModeSchedule:
+		return fault(Fail, `not running, and it cannot start in the mode that "stoker mode schedule" saved`,
+			"fix the faults above, or remove "+f.ModeFile+` and set mode = "observe" in the configuration`)
+	}
+	return fault(Warn, "not running", `start it with "systemctl start stoker" or "stoker run"`)
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"stoker/internal/config"
 	"stoker/internal/control"
 	"stoker/internal/gpu"
@@ -26,6 +28,10 @@ func fitMachine() Facts {
 
 func TestEachFaultIsFoundAloneAndHasARemedy(t *testing.T) {
 	obstacle := errors.New("cause; remedy")
+	stopped := func(f *Facts, configured, saved policy.Mode) {
+		f.Daemon, f.DaemonError, f.Config.Mode, f.SavedMode, f.NoSchedExt = nil, control.ErrNotRunning, configured, &saved, obstacle
+	}
+	denied := &os.PathError{Op: "open", Path: "node.key", Err: unix.EACCES}
 	for name, c := range map[string]struct {
 		change func(*Facts)
 		want   string
@@ -48,9 +54,18 @@ func TestEachFaultIsFoundAloneAndHasARemedy(t *testing.T) {
 		"a broken driver":         {func(f *Facts) { f.NVML, f.NVMLError = gpu.Failed, "mismatch" }, "fail driver"},
 		"a lost GPU":              {func(f *Facts) { f.Devices[0].Fault = "lost" }, "warn driver"},
 		"no libcuda":              {func(f *Facts) { f.Libraries = nil }, "warn libraries"},
+		"only the daemon sees it": {func(f *Facts) {
+			f.NotRoot, f.Libraries, f.Daemon.Libraries = obstacle, nil, []control.Library{{Path: "/opt/libcuda.so.1", Kind: string(probes.CUDA), Trusted: true}}
+		}, "warn privileges"},
 		"a user's libcuda":        {func(f *Facts) { f.Libraries[0].Trusted = false }, ""},
 		"the same without NVML":   {func(f *Facts) { f.Libraries[0].Trusted, f.NVML = false, gpu.Off }, "warn driver, warn libraries"},
 		"a bad configuration":     {func(f *Facts) { f.ConfigError = obstacle }, "fail config"},
+		"a key that is root's":    {func(f *Facts) { f.NotRoot, f.ConfigError = obstacle, denied }, "warn privileges, skip config"},
+		"a key denied to root":    {func(f *Facts) { f.ConfigError = denied }, "fail config"},
+		"no reading of libraries": {func(f *Facts) { f.Capabilities &^= 1 << unix.CAP_DAC_READ_SEARCH }, "fail privileges"},
+		"schedule is saved":       {func(f *Facts) { stopped(f, policy.ModeObserve, policy.ModeSchedule) }, "fail sched_ext, fail daemon"},
+		"observe is saved":        {func(f *Facts) { stopped(f, policy.ModeSchedule, policy.ModeObserve) }, "warn sched_ext, warn daemon"},
+		"a damaged saved mode":    {func(f *Facts) { f.Daemon, f.DaemonError, f.SavedModeError = nil, control.ErrNotRunning, obstacle }, "fail daemon"},
 		"no systemd":              {func(f *Facts) { f.HasSystemd = false }, "warn systemd"},
 		"an ejection":             {func(f *Facts) { f.Daemon.Ejections = 1 }, "warn daemon"},
 		"a hung daemon":           {func(f *Facts) { f.Daemon, f.DaemonError = nil, obstacle }, "skip bpf, fail daemon"},

@@ -16,6 +16,7 @@ import (
 
 	"stoker/internal/config"
 	"stoker/internal/control"
+	"stoker/internal/daemon"
 	"stoker/internal/gpu"
 	"stoker/internal/probes"
 	"stoker/internal/wake"
@@ -37,6 +38,10 @@ type Facts struct {
 	// Config is the default one if there is a ConfigError.
 	Config      config.Config
 	ConfigError error
+	// SavedMode is nil unless ModeFile holds one.
+	SavedMode      *policy.Mode
+	ModeFile       string
+	SavedModeError error
 	// Daemon is nil if there is a DaemonError.
 	Daemon      *control.Status
 	DaemonError error
@@ -70,6 +75,7 @@ func Gather(ctx context.Context, configPath, socket string) Facts {
 	if f.Config, f.ConfigError = config.Load(configPath); f.ConfigError != nil {
 		f.Config = config.Default()
 	}
+	f.SavedMode, f.ModeFile, f.SavedModeError = daemon.SavedMode()
 	if f.NotRoot == nil {
 		mapped, err := probes.Survey(ctx)
 		f.Libraries, f.SurveyError = append(f.Libraries, mapped...), err

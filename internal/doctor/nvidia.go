@@ -55,6 +55,14 @@ func (f Facts) libraries() (checks []Check) {
 			usable = append(usable, name)
 		}
 	}
+	// A user cannot see what other users' processes map, but the daemon can.
+	if f.Daemon != nil && f.NotRoot != nil {
+		for _, lib := range f.Daemon.Libraries {
+			if lib.Kind == string(probes.CUDA) {
+				usable = append(usable, lib.Path)
+			}
+		}
+	}
 	if len(usable) > 0 {
 		return append(checks, fine("libcuda: "+usable[0]))
 	}

@@ -68,5 +68,7 @@ func TestDoctorOnAnUnfitKernel(t *testing.T) {
 		examine(t, 1).expect("sched_ext", doctor.Fail, "--observe").expect("conflicts", doctor.Fail, "isolcpus=").expect("bpf", doctor.OK, "")
 		vmtest.WriteFile(t, config.DefaultPath, observe)
 		examine(t, 0).expect("sched_ext", doctor.Warn, "CONFIG_SCHED_CLASS_EXT")
+		vmtest.WriteFile(t, "/var/lib/stoker/mode.json", `{"version": 1, "mode": "schedule", "source": "command"}`)
+		examine(t, 1).expect("sched_ext", doctor.Fail, "").expect("daemon", doctor.Fail, "remove /var/lib/stoker/mode.json")
 	})
 }
