@@ -40,6 +40,8 @@ func (j Job) check(engine request.Engine) error {
 	if j.TimeLimit != 0 && j.TimeLimit < 1 {
 		return errors.New("a time limit is at least a second; leave it out for none")
 	}
+	// Slurm itself expands such a range in --exclude. Anywhere else it would match no node, unnoticed.
+	hasRange := func(nodes request.Names) bool { return strings.ContainsAny(nodes.String(), "[]") }
 	var refused []string
 	for name, given := range map[string]bool{
 		"gpu_devices (--gpu-devices)":   len(j.GPUDevices) > 0,
@@ -48,6 +50,8 @@ func (j Job) check(engine request.Engine) error {
 		"network_bandwidth (--network)": j.NetworkBandwidth > 0,
 		"cpu_affinity (--cpu-list)":     len(j.Affinity.CPUAffinity) > 0,
 		"numa_node (--numa-node)":       j.Affinity.NUMANode != nil,
+		"a range in --prefer-nodes":     hasRange(j.Affinity.PreferredNodes),
+		"a range in --avoid-nodes":      engine == request.Kubernetes && hasRange(j.Affinity.AvoidNodes),
 		"--profile":                     j.Profile != "",
 		"--class":                       j.Class != policy.ClassDefault,
 		"--image":                       engine == request.Slurm && j.Image != "",
