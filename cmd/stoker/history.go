@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"os/user"
 	"strconv"
@@ -32,7 +31,7 @@ func historyCommand() *cobra.Command {
 		}
 		out := bufio.NewWriter(cmd.OutOrStdout())
 		for _, run := range runs {
-			if err := json.NewEncoder(out).Encode(run); err != nil {
+			if err := printJSON(out, run); err != nil {
 				return err
 			}
 		}

@@ -5,9 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
@@ -35,11 +38,32 @@ func reading[T any](cmd *cobra.Command, get func(cmd *cobra.Command, args []stri
 		case err != nil:
 			return err
 		case *asJSON:
-			return json.NewEncoder(cmd.OutOrStdout()).Encode(value)
+			return printJSON(cmd.OutOrStdout(), value)
 		}
 		return printRows(cmd.OutOrStdout(), rows(value))
 	}
 	return cmd
+}
+
+// printJSON also escapes what the encoder leaves and a terminal would act on: DEL, the C1
+// controls and direction marks.
+func printJSON(out io.Writer, value any) error {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	var text []byte
+	for _, r := range string(encoded) {
+		if strconv.IsPrint(r) {
+			text = utf8.AppendRune(text, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			text = fmt.Appendf(text, `\u%04x`, unit)
+		}
+	}
+	_, err = out.Write(append(text, '\n'))
+	return err
 }
 
 // printRows aligns the cells in columns. Whatever is in them stays text.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -46,7 +45,7 @@ func predictCommand() *cobra.Command {
 			var history admission.History
 			history.Add(runs...)
 			job.Name = args[0]
-			return json.NewEncoder(cmd.OutOrStdout()).Encode(admission.Reserve(job, &history, conditions))
+			return printJSON(cmd.OutOrStdout(), admission.Reserve(job, &history, conditions))
 		},
 	}
 	flags := cmd.Flags()

@@ -39,7 +39,7 @@ func traceCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().DurationVar(&request.Duration, "duration", 5*time.Second, "how long to record")
-	cmd.Flags().StringVarP(&path, "output", "o", "", "write the trace to this `file`")
+	cmd.Flags().StringVarP(&path, "output", "o", "", "write the trace to this `file`; - for standard output")
 	return cmd
 }
 
@@ -49,8 +49,7 @@ func recordTrace(ctx context.Context, request control.TraceRequest, path string)
 	var trace *chrometrace.Writer
 	err = control.Trace.Call(ctx, socketPath, request, func(chunk control.TraceChunk) (err error) {
 		if file == nil {
-			// It names every user's threads.
-			if file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600); err != nil {
+			if file, err = createTrace(path); err != nil {
 				return err
 			}
 			trace = chrometrace.NewWriter(file)
@@ -70,4 +69,19 @@ func recordTrace(ctx context.Context, request control.TraceRequest, path string)
 		err = nil
 	}
 	return trace.Spans, dropped, cmp.Or(err, trace.Close(dropped), file.Close())
+}
+
+// createTrace keeps the file from other users, also one that exists, since a trace names everybody's threads.
+func createTrace(path string) (*os.File, error) {
+	if path == "-" {
+		return os.Stdout, nil
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		_ = file.Chmod(0o600) // Some file systems have no modes.
+	}
+	return file, nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -38,7 +39,11 @@ func whyCommand() *cobra.Command {
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), request.Duration+callTimeout)
 		defer cancel()
-		return control.Why.Call(ctx, socketPath, request)
+		found, err := control.Why.Call(ctx, socketPath, request)
+		if errors.Is(err, context.Canceled) {
+			err = errors.New("interrupted")
+		}
+		return found, err
 	}, diagnosisRows)
 }
 
