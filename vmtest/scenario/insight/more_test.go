@@ -52,8 +52,15 @@ func TestWhyWhileScheduling(t *testing.T) {
 }
 
 func testTopOfBusyNode(t *testing.T, s *stage.Stage) {
+	// A busy host makes lends late, and a launcher then rests from lending for thousands of syncs.
+	// So the view is open before the first, and the syncs are long.
+	term := openTerminal(t, "stoker top --interval=2s")
+	term.await("schedule mode   jobs: 0 ")
+	stage.Root.Spinners(t, 4, "")
+	serve := launcher(t, stage.Root, "name=serve", "repeat [ burn=500 launch=100000 sync step ]")
+	term.await(`jobs: 1   lent back: (1\.|0\.[1-9])`, `launcher .* [1-9]\d+% serve$`)
+
 	train := stage.Root.Start(t, sim.Command("train"))
-	serve := launcher(t, stage.Root, "name=serve", "repeat [ burn=500 launch=20000 sync step ]")
 	state := fakenvml.GPUs(2)
 	for i, job := range []*sim.Job{train, serve} {
 		d := &state.Devices[i]
@@ -62,10 +69,7 @@ func testTopOfBusyNode(t *testing.T, s *stage.Stage) {
 	}
 	s.NVML(t, state)
 	stage.AwaitRoles(t, train)
-	stage.Root.Spinners(t, 4, "")
-
-	term := openTerminal(t, "stoker top --interval=2s")
-	term.await(`schedule mode   jobs: 2   lent back: (1\.|0\.[1-9])`, `1 +90% \[######### \] +60\.0/80 GiB +1 `, `job, GPU 0 `, `\d+   loader `)
+	term.await(`schedule mode   jobs: 2 `, `1 +90% \[######### \] +60\.0/80 GiB +1 `, `job, GPU 0 `, `\d+   loader `)
 	t.Logf("with its styles: %q", term.tmux("capture-pane", "-p", "-e", "-N"))
 }
 
