@@ -21,6 +21,9 @@ const (
 	pollInterval = 100 * time.Millisecond
 	// maxUserWatches bounds what users together can add to each context switch.
 	maxUserWatches = 4
+	// userLoadGap bounds the CPU that users can make the daemon spend in the verifier, which is
+	// outside their quotas.
+	userLoadGap = 500 * time.Millisecond
 )
 
 // Watcher answers the requests. Its methods are safe for concurrent use.
@@ -35,6 +38,8 @@ type Watcher struct {
 
 	mu    sync.Mutex
 	users map[uint32]bool
+	// nextLoad is the earliest time for any user's next watch.
+	nextLoad time.Time
 }
 
 // admit gives a user one watch at a time, until leave is called. Root is not limited.
@@ -58,6 +63,19 @@ func (w *Watcher) admit(caller control.Caller) (leave func(), err error) {
 		defer w.mu.Unlock()
 		delete(w.users, caller.UID)
 	}, nil
+}
+
+// awaitTurn spaces out the watches of admitted users. One who hangs up waits too, or they could
+// book turns without end.
+func (w *Watcher) awaitTurn(caller control.Caller) {
+	if caller.IsRoot() {
+		return
+	}
+	w.mu.Lock()
+	wait := max(time.Until(w.nextLoad), 0)
+	w.nextLoad = time.Now().Add(wait + userLoadGap)
+	w.mu.Unlock()
+	time.Sleep(wait)
 }
 
 // with loads a watch for as long as use runs.

@@ -42,6 +42,7 @@ func (w *Watcher) Why(ctx context.Context, request control.WhyRequest) (control.
 		return result, nil
 	}
 
+	w.awaitTurn(caller)
 	if err := w.with(loader.Totals, func(watch *loader.Watch) error {
 		if err := w.observe(ctx, watch, request, &o, jobs); err != nil {
 			return err
