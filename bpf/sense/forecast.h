@@ -21,7 +21,8 @@
 
 #define LATE_RATE_ONE 1024
 #define LATE_RATE_LIMIT (LATE_RATE_ONE / 3)
-#define MAX_BACKOFF 8
+/* Two late returns start the next rest. One of 512 syncs keeps them out of the p99. */
+#define MAX_BACKOFF 5
 
 struct sync_history {
 	u32 durations_us[HISTORY];

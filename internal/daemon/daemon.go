@@ -6,6 +6,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"runtime"
@@ -97,8 +98,10 @@ func Run(ctx context.Context, options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	if mode, _ := choice.effective(); mode == policy.ModeSchedule {
-		if err := loader.CheckScheduler(); err != nil {
+	if mode, source := choice.effective(); mode == policy.ModeSchedule {
+		if err := loader.CheckScheduler(); err != nil && source == sourceCommand {
+			return fmt.Errorf(`%w ("stoker mode schedule" was saved in %s; remove that file to go by the configuration)`, err, choice.path)
+		} else if err != nil {
 			return err
 		}
 	}
