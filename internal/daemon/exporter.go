@@ -98,7 +98,9 @@ func (e *exporter) serve() {
 	}
 	errorLog := slog.NewLogLogger(e.log.Handler(), slog.LevelWarn)
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(e.registry, promhttp.HandlerOpts{ErrorLog: errorLog, MaxRequestsInFlight: maxScrapes}))
+	// The page is small, and compressing it would be a fifth of what a scrape costs.
+	options := promhttp.HandlerOpts{ErrorLog: errorLog, MaxRequestsInFlight: maxScrapes, DisableCompression: true}
+	mux.Handle("GET /metrics", promhttp.HandlerFor(e.registry, options))
 	var conns atomic.Int32
 	server, listener := &http.Server{
 		Handler: mux, ErrorLog: errorLog,
