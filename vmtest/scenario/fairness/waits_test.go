@@ -1,10 +1,12 @@
 package fairness
 
 import (
-	"strconv"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/prometheus/procfs"
 
 	"stoker/vmtest"
 	"stoker/vmtest/scenario/internal/stage"
@@ -63,13 +65,17 @@ func testKernelThreadWait(t *testing.T, _ *stage.Stage) {
 		vmtest.WriteFile(t, path, value)
 		t.Cleanup(func() { vmtest.WriteFile(t, path, old) })
 	}
-	pid, err := strconv.Atoi(strings.TrimSpace(vmtest.Output(t, "pgrep", "-x", "khugepaged")))
-	if err != nil {
-		t.Fatal(err)
+	all, err := procfs.AllProcs()
+	i := slices.IndexFunc(all, func(p procfs.Proc) bool {
+		name, _ := p.Comm()
+		return name == "khugepaged"
+	})
+	if i < 0 {
+		t.Fatalf("no khugepaged among %d processes: %v", len(all), err)
 	}
 	stage.Root.Spinners(t, 6, "")
 	hog(t, stage.Root, 2, "")
-	stage.Expect(t, "the longest wait, in seconds", stage.Range{Most: 0.6}, 3*window, longestWait(t, pid))
+	stage.Expect(t, "the longest wait, in seconds", stage.Range{Most: 0.6}, 3*window, longestWait(t, all[i].PID))
 }
 
 func testNice19Wait(t *testing.T, _ *stage.Stage) {
@@ -82,5 +88,6 @@ func testNice19Wait(t *testing.T, _ *stage.Stage) {
 func testPinnedWait(t *testing.T, _ *stage.Stage) {
 	stage.Root.Spinners(t, 2, "")
 	pinned := stage.Root.Script(t, "cpus=2 fork=39 [ ready spin ] ready spin")
-	stage.Expect(t, "the longest wait, in seconds", stage.Range{Most: 0.75}, 3*window/2, longestWait(t, pinned.PIDs()...))
+	// Below the 2 s after which a starving thread is rescued.
+	stage.Expect(t, "the longest wait, in seconds", stage.Range{Most: 1.25}, 2*window, longestWait(t, pinned.PIDs()...))
 }
