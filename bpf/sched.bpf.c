@@ -132,6 +132,8 @@ void BPF_PROG(stoker_stopping, struct task_struct *p, bool runnable)
 	c->was_urgent = t->sched.is_boosted && drives_gpu(t);
 	charge(p, t, cpu, now);
 	measure_stop(t, now);
+	if (t->sched.rcu_turns && !holds_up_rcu(p))
+		t->sched.rcu_turns = 0;
 
 	if (runnable) {
 		measure_queue(t, now);

@@ -196,6 +196,7 @@ type senseTaskCtx struct {
 		Target      uint32
 		Placement   uint8
 		Latency     uint8
+		RcuTurns    uint8
 		IsBoosted   bool
 		IsIdleClass bool
 		IsHeavy     bool
@@ -204,7 +205,7 @@ type senseTaskCtx struct {
 		HasYielded  bool
 		HasNapped   bool
 		HasWoken    bool
-		_           [6]byte
+		_           [5]byte
 	}
 	QueuedAt      uint64
 	RunningAt     uint64

@@ -91,6 +91,8 @@ struct sched_state {
 	u32 target;
 	u8 placement;
 	u8 latency;
+	/* Rescued turns in a row that have ended inside an RCU read section. */
+	u8 rcu_turns;
 	bool is_boosted;
 	bool is_idle_class;
 	bool is_heavy;

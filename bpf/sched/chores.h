@@ -21,6 +21,8 @@
  * weight. */
 #define HOLDER_STARVING_NS (CHORES_INTERVAL_NS / 2)
 #define MAX_HOLDER_RESCUES 4
+/* Some read sections are long, such as the one in which khugepaged fills a huge page. */
+#define MAX_RESCUE_DOUBLINGS 5
 
 struct survey {
 	u64 load;

@@ -48,7 +48,7 @@ __noinline u32 short_turn(const struct task_ctx *t, u32 cpu, u64 slice, u64 now)
 	if (!t)
 		return 0;
 	if (t->sched.is_rescued)
-		turn = RESCUE_SLICE_NS;
+		turn = RESCUE_SLICE_NS << t->sched.rcu_turns;
 	else if (is_spinning(t) && (t->sched.has_napped || is_urgent_due(cpu, now)))
 		turn = look_ns(t);
 	if (t->sched.limit) {
@@ -112,6 +112,8 @@ static __always_inline int begin_turn(struct task_struct *p, struct task_ctx *t,
 	c->protect_next = false;
 	if (tier == TIER_URGENT)
 		set_spinning(cpu, is_spinning(t));
+	if (t->sched.is_rescued && t->sched.rcu_turns < MAX_RESCUE_DOUBLINGS)
+		t->sched.rcu_turns++;
 	t->sched.is_rescued = false;
 	t->sched.has_yielded = false;
 	t->sched.placement = PLACED_NOWHERE;

@@ -58,6 +58,7 @@ func onNode(t *testing.T, flags string, body func(*testing.T, *node)) {
 		unit := strings.NewReplacer(
 			"/usr/local/bin/stoker run", vmtest.Binary()+" run "+flags, "/usr/local/bin/stoker", vmtest.Binary(),
 			"Restart=on-failure", "Restart=no", "StartLimitBurst=10", "StartLimitBurst=1000",
+			"PrivateTmp=yes", "", // the binary and the scratch folder may be under /tmp
 		).Replace(vmtest.ReadFile(t, "../../../packaging/stoker.service"))
 		vmtest.WriteFile(t, "/etc/systemd/system/stoker.service", unit)
 		n.writeConfig(t, "")
