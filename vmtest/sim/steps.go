@@ -2,14 +2,14 @@ package sim
 
 import (
 	"fmt"
-	"math"
 	"os"
-	"slices"
 	"sync/atomic"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"stoker/policy/comparison"
 )
 
 // stepLog is struct step_log of src/steps.c. Workloads write it in shared
@@ -135,7 +135,5 @@ func summarize(steps []Step, from, to time.Duration) Result {
 	if len(lengths) == 0 {
 		return Result{}
 	}
-	slices.Sort(lengths)
-	rank := int(math.Ceil(0.99 * float64(len(lengths))))
-	return Result{Rate: done / (to - from).Seconds(), P99: lengths[rank-1]}
+	return Result{Rate: done / (to - from).Seconds(), P99: comparison.P99(lengths)}
 }
