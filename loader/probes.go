@@ -149,8 +149,8 @@ func findEntryPoints(lib io.ReaderAt, kind Library) (map[policy.Probe][]uint64, 
 		return nil, errors.New("the library has none of the functions that stoker probes")
 	}
 	offsets := map[policy.Probe][]uint64{}
-	for name, offset := range found {
-		if probe := probes[name]; !slices.Contains(offsets[probe], offset) {
+	for name, entry := range found {
+		if probe, offset := probes[name], probeSite(lib, entry); !slices.Contains(offsets[probe], offset) {
 			offsets[probe] = append(offsets[probe], offset)
 		}
 	}

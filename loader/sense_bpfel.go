@@ -165,7 +165,7 @@ type senseSyncHistory struct {
 	_           structs.HostLayout
 	DurationsUs [128]uint32
 	SumUs       uint64
-	Lates       uint64
+	Overshoots  uint64
 	Nr          uint32
 	Period      uint32
 	ForecastUs  uint32
@@ -243,7 +243,8 @@ type senseTaskCtx struct {
 		IsStarving   bool
 		IsActive     bool
 		IsStrict     bool
-		_            [7]byte
+		HasPeers     bool
+		_            [6]byte
 	}
 	Sync struct {
 		_               structs.HostLayout

@@ -31,6 +31,8 @@ struct choice {
 	u64 lead;
 	u32 cpu;
 	u32 claim;
+	/* A yielding proxy serves the job queue in short turns before its lead runs out. */
+	bool owes_jobs;
 	bool has_waiter;
 	bool has_parked;
 	bool has_job_over_share;
@@ -85,7 +87,7 @@ __noinline int take_job(struct choice *ch)
 {
 	struct head head = {};
 
-	if (!ch || ch->claim >= CLAIM_PROXY_YIELD ||
+	if (!ch || (ch->claim >= CLAIM_PROXY_YIELD && !ch->owes_jobs) ||
 	    !peek(queue_here(ch, TIER_JOB), ch->cpu, &head))
 		return false;
 	if (!before(head.key, share_limit(clocks_for(ch->cpu, head.is_confined), true))) {
@@ -94,7 +96,7 @@ __noinline int take_job(struct choice *ch)
 	}
 	if (ch->claim == CLAIM_JOB && !before(head.key, ch->vtime))
 		return false;
-	if (ch->has_waiter)
+	if (ch->has_waiter || ch->owes_jobs)
 		cpu_ctx(ch->cpu)->next_slice_ns = PASSING_SLICE_NS;
 	return take(queue_here(ch, TIER_JOB));
 }

@@ -153,12 +153,39 @@ static __always_inline void charge_floor(const struct task_ctx *t, u32 cpu, u64 
 		c->floor_debt_ns = max(c->floor_debt_ns - (s64)(used * (100 - floor) / 100),
 				       -(s64)MAX_FLOOR_CREDIT_NS);
 	else if (has_queued(llc_of(cpu), TIER_OTHER))
-		/* A yield loop is mostly waiting, so it owes twice as much. */
+		/* A yield loop is mostly waiting, so it owes three times as much. */
 		c->floor_debt_ns = min(
-			c->floor_debt_ns + (s64)(used * floor / (t->sched.has_yielded ? 50 : 100)),
+			c->floor_debt_ns + (s64)(used * floor / (t->sched.has_yielded ? 33 : 100)),
 			(s64)MAX_FLOOR_DEBT_NS);
 	else
 		waive_debt(t, cpu);
+}
+
+/*
+ * Whether a thread in the urgent queue is owed @t's turn. Peers are not: held back for their
+ * sake, @t would only make them spin for as long.
+ */
+__noinline int has_urgent_rival(const struct task_ctx *t, u32 cpu)
+{
+	u64 now = bpf_ktime_get_ns();
+
+	if (!t)
+		return false;
+	for_queued(p, queue_of(llc_of(cpu), TIER_URGENT)) {
+		const struct task_ctx *next;
+
+		if (!may_run_on(p, cpu))
+			continue;
+		next = known_task(p);
+		return !before(now + URGENCY_MASK, p->scx.dsq_vtime) &&
+		       !(t->verdict.has_peers && next && next->verdict.has_peers);
+	}
+	return false;
+}
+
+static __always_inline bool is_half_ahead(const struct task_ctx *t, const struct clocks *clocks)
+{
+	return before(clocks->job + to_virtual(t, URGENT_LEAD_NS / 2), t->sched.vtime);
 }
 
 __noinline int tier_of(const struct task_ctx *t, u32 cpu, bool confined)
@@ -173,7 +200,7 @@ __noinline int tier_of(const struct task_ctx *t, u32 cpu, bool confined)
 		return TIER_URGENT;
 	/* The urgent queue goes by time, so it is in the job queue that launchers' weights count.
 	 */
-	if (has_queued(llc_of(cpu), TIER_JOB) || is_urgent_due(cpu, bpf_ktime_get_ns())) {
+	if (has_queued(llc_of(cpu), TIER_JOB) || has_urgent_rival(t, cpu)) {
 		clocks->was_quiet = false;
 		return TIER_JOB;
 	}

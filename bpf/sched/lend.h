@@ -12,6 +12,9 @@
 #define NAP_DIVISOR 16
 #define MAX_NAP_NS MSEC
 
+/* However long the forecast, a thread looks this often, which bounds what a wrong one costs. */
+#define MAX_PARK_NS (50 * MSEC)
+
 #define LOOK_NS (100 * USEC)
 
 /* A sync gets this long to flush the driver's queue, go to sleep, or find nothing to wait for. */
@@ -42,7 +45,7 @@ static __noinline u64 lend_until(const struct task_ctx *t, u64 now)
 		if (!t->sync.may_lend)
 			return 0;
 		if (t->sync.park_until && before(now + pol->min_lend_ns, t->sync.park_until))
-			return t->sync.park_until;
+			return earlier(t->sync.park_until, now + MAX_PARK_NS);
 		waiting_since = t->sync.park_until ?: t->sync.entered_at;
 	} else if (t->sched.has_yielded && t->yield_loop_at && t->verdict.role != ROLE_COLLECTIVE) {
 		waiting_since = t->yield_loop_at;
@@ -172,7 +175,7 @@ int BPF_PROG(after_probe)
 	until = lend_until(t, now);
 	if ((until && (has_queued(llc, TIER_OTHER) || has_queued(llc, TIER_JOB))) ||
 	    (has_queued(llc, TIER_URGENT) && is_urgent_due(cpu, now)))
-		cut_turn_at(cpu, now + SETTLE_NS + t->sync.return_latency_ns / 2);
+		cut_turn_at(cpu, now + SETTLE_NS + t->sync.return_latency_ns / 4);
 	else if (until)
 		offer_cpu(cpu, until);
 	return 0;

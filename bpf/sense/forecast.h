@@ -12,6 +12,8 @@
 #include "../common/maps.h"
 
 #define SAMPLES 8
+/* A thread's first syncs wait for set-up, and say little of the next. */
+#define FIRST_SYNCS 4
 #define MAX_PERIOD 16
 #define HISTORY (SAMPLES * MAX_PERIOD)
 #define SYNCS_PER_PERIOD_SEARCH 32
@@ -27,8 +29,8 @@
 struct sync_history {
 	u32 durations_us[HISTORY];
 	u64 sum_us;
-	/* A bit for each sync, the latest lowest: whether its thread came back late. */
-	u64 lates;
+	/* A bit for each sync, the latest lowest: whether it ended unseen, before its forecast. */
+	u64 overshoots;
 	u32 nr;
 	u32 period;
 	u32 forecast_us;
@@ -94,15 +96,15 @@ __noinline int choose_period(struct sync_history *h)
  */
 static __always_inline u64 return_at_once(const struct sync_state *sync)
 {
-	return RETURN_AT_ONCE_NS + sync->return_latency_ns;
+	return RETURN_AT_ONCE_NS + sync->return_latency_ns / 2;
 }
 
-/* Half of the forecast, and then none. Where lengths vary anyway, one late return is no news. */
-static __always_inline u32 after_lateness(const struct sync_history *h, u32 period)
+/* Half of the forecast, and then none. Where lengths vary anyway, one overshoot is no news. */
+static __always_inline u32 after_overshoot(const struct sync_history *h, u32 period)
 {
 	u32 streak = 1;
 
-	while (streak < 3 && h->lates >> ((streak + 1) * period - 1) & 1)
+	while (streak < 3 && h->overshoots >> ((streak + 1) * period - 1) & 1)
 		streak++;
 	if (h->durations_us[(h->nr - (streak + 1) * period) % HISTORY] > h->forecast_us * 5 / 4)
 		streak--;
@@ -118,20 +120,22 @@ static __always_inline void forecast_sync(struct sync_history *h, struct sync_st
 	if (h->nr % SYNCS_PER_PERIOD_SEARCH == 0)
 		choose_period(h);
 	period = h->period ?: 1;
-	h->forecast_us = shortest_us(h, h->nr, period);
+	h->forecast_us = h->nr < FIRST_SYNCS ? 0 : shortest_us(h, h->nr, period);
 	/* Only a thread that is back in time learns by how much its sync has shrunk. */
-	if (h->lates >> (period - 1) & 1)
-		h->forecast_us = after_lateness(h, period);
+	if (h->overshoots >> (period - 1) & 1)
+		h->forecast_us = after_overshoot(h, period);
 	least = h->forecast_us * USEC;
-	margin = sync->return_latency_ns * 3 / 2 + return_at_once(sync) + least / 64;
+	margin = sync->return_latency_ns + return_at_once(sync) + least / 32;
 	sync->may_lend = !h->resting;
-	sync->park_until = least > margin ? sync->entered_at + least - margin : 0;
+	/* Leaving the CPU takes about as long as coming back, and the borrower pays for both. */
+	sync->park_until = least > margin + 2 * sync->return_latency_ns ?
+				   sync->entered_at + least - margin :
+				   0;
 }
 
 /* A thread that is often late rests from lending, for twice as many syncs each time. */
 static __always_inline void note_lateness(struct sync_history *h, bool is_late)
 {
-	h->lates |= is_late;
 	h->late_rate += (is_late ? LATE_RATE_ONE / 16 : 0) - h->late_rate / 16;
 	if (h->late_rate > LATE_RATE_LIMIT) {
 		h->resting = 16U << h->backoff;
@@ -151,20 +155,26 @@ static __always_inline u64 believed_duration(struct sync_history *h, const struc
 {
 	bool saw_end = before(sync->resumed_at, sync->entered_at) ||
 		       since(sync->resumed_at, now) > return_at_once(sync);
-	u64 forecast = h->forecast_us * USEC;
+	u64 forecast = h->forecast_us * USEC, took = since(sync->entered_at, now);
 
 	/* A sleeping sync costs no CPU, and parking it would only delay its wake-up. */
 	if (sync->has_slept)
 		return 0;
-	if (sync->was_parked)
+	if (sync->was_parked) {
 		note_lateness(h, !saw_end);
+		count(nr_late_lends, !saw_end);
+	}
 	if (saw_end)
-		return since(sync->entered_at, now);
-	if (!sync->was_parked)
-		return max(forecast, since(sync->entered_at, sync->paused_at));
-
-	count(nr_late_lends, 1);
-	return forecast;
+		return took;
+	if (took < forecast) {
+		h->overshoots |= 1;
+		return took;
+	}
+	/*
+	 * Nothing confirms the forecast, so it fades. Otherwise two ranks that each wait for the
+	 * other's return would keep theirs for ever.
+	 */
+	return max(forecast - forecast / 32, since(sync->entered_at, sync->paused_at));
 }
 
 __noinline int learn_sync(struct sync_history *h, const struct sync_state *sync, u64 now)
@@ -173,7 +183,7 @@ __noinline int learn_sync(struct sync_history *h, const struct sync_state *sync,
 
 	if (!h || !sync)
 		return 0;
-	h->lates <<= 1;
+	h->overshoots <<= 1;
 	duration_us = min(believed_duration(h, sync, now) / USEC, ~0U >> 1);
 	place = h->nr % HISTORY;
 	h->sum_us += (u64)duration_us - h->durations_us[place];

@@ -8,7 +8,7 @@
 /* After this many launches by one thread, the daemon takes the launch probes off for a while. */
 #define LAUNCHES_PER_WINDOW 32
 
-#define JOB_STAMP_NS (10 * MSEC)
+#define JOB_STAMP_NS (200 * MSEC)
 
 /* A parent can serve a job only from inside the job's own cgroup and account. */
 static __always_inline void introduce_parent(struct task_struct *p, struct job *job)

@@ -34,6 +34,7 @@ var recipes = []string{
 	library + "-o stripped/libnccl.so.2 -s -Wl,-soname,libnccl.so.2 nccl.c libcuda.so.1",
 	library + "-o libsteps.so -Wl,-soname,libsteps.so steps.c",
 	"-fopenmp -o workload workload.c single.c teams.c plain.c libcuda.so.1 libcudart.so.12 libnccl.so.2 libsteps.so",
+	"-DNO_GPU -o plain workload.c plain.c libsteps.so",
 	"-o script script.c libcuda.so.1 libnccl.so.2 libsteps.so",
 }
 

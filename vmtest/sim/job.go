@@ -21,12 +21,16 @@ const startLimit = 10 * time.Minute
 
 // Command returns the command for a workload, to adjust and pass to [Start].
 // The names "pytorch" and "feeders" are Python scripts, which take flags such
-// as --start-method; any other goes to the workload program.
+// as --start-method; any other goes to the workload program, or for
+// "pingpong", "forks" and "cpu" to a build of it that maps no GPU library.
 func Command(name string, args ...string) *exec.Cmd {
 	dir, err := Build()
 	argv := []string{filepath.Join(dir, "workload"), name}
-	if name == "pytorch" || name == "feeders" {
+	switch name {
+	case "pytorch", "feeders":
 		argv = []string{"/usr/bin/python3", "-B", filepath.Join(dir, name+".py")}
+	case "pingpong", "forks", "cpu":
+		argv[0] = filepath.Join(dir, "plain")
 	}
 	return command(append(argv, args...), err)
 }

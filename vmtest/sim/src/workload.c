@@ -12,14 +12,20 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } workloads[] = {
-	{ "decode", run_decode },	{ "jitter", run_jitter },   { "blocking", run_blocking },
-	{ "yielding", run_yielding },	{ "sites", run_sites },	    { "shift", run_shift },
-	{ "short", run_short },		{ "launch", run_launch },   { "synccost", run_synccost },
-	{ "train", run_train },		{ "starved", run_starved }, { "allreduce", run_allreduce },
-	{ "launchers", run_launchers }, { "serving", run_serving }, { "openmp", run_openmp },
-	{ "lock", run_lock },		{ "busy", run_busy },	    { "cpu", run_cpu },
-	{ "pingpong", run_pingpong },	{ "forks", run_forks },	    { "sleepers", run_sleepers },
+	{ "busy", run_busy },		{ "cpu", run_cpu },
+	{ "pingpong", run_pingpong },	{ "forks", run_forks },
+	{ "sleepers", run_sleepers },
+#ifndef NO_GPU
+	{ "decode", run_decode },	{ "jitter", run_jitter },
+	{ "blocking", run_blocking },	{ "yielding", run_yielding },
+	{ "sites", run_sites },		{ "shift", run_shift },
+	{ "short", run_short },		{ "launch", run_launch },
+	{ "synccost", run_synccost },	{ "train", run_train },
+	{ "starved", run_starved },	{ "allreduce", run_allreduce },
+	{ "launchers", run_launchers }, { "serving", run_serving },
+	{ "openmp", run_openmp },	{ "lock", run_lock },
 	{ "straggler", run_straggler },
+#endif
 };
 
 #define NR_WORKLOADS (sizeof(workloads) / sizeof(workloads[0]))
