@@ -40,7 +40,7 @@ type holding struct {
 // answering. Judging again by the same reading changes no verdict.
 func Judge(reading *Reading, candidates []Candidate, fairness Fairness, rules Rules) []Judgement {
 	held := holdings(reading)
-	conclusive := isConclusive(reading, candidates, held)
+	conclusive, servers := isConclusive(reading), mpsOwners(candidates, held)
 	shares := shares(candidates, held, rules)
 	judgements := make([]Judgement, len(candidates))
 	for i, c := range candidates {
@@ -56,7 +56,7 @@ func Judge(reading *Reading, candidates []Candidate, fairness Fairness, rules Ru
 		switch {
 		case len(held[c.PID]) > 0:
 			j.confirm(held[c.PID])
-		case conclusive:
+		case conclusive && !servers[c.UID] && !servers[0]:
 			j.miss(c.Last)
 		}
 		judgements[i] = j
@@ -113,7 +113,7 @@ func holdings(reading *Reading) map[uint32][]holding {
 }
 
 // isConclusive reports whether a process that the reading leaves out can be using no GPU.
-func isConclusive(reading *Reading, candidates []Candidate, held map[uint32][]holding) bool {
+func isConclusive(reading *Reading) bool {
 	if reading == nil || len(reading.Devices) == 0 {
 		return false
 	}
@@ -122,12 +122,19 @@ func isConclusive(reading *Reading, candidates []Candidate, held map[uint32][]ho
 			return false
 		}
 	}
+	return true
+}
+
+// mpsOwners returns the users whose MPS server NVML lists, perhaps in place of its clients. Those
+// are the owner's processes, unless the owner is root. Anyone can give a process a server's name.
+func mpsOwners(candidates []Candidate, held map[uint32][]holding) map[uint32]bool {
+	owners := map[uint32]bool{}
 	for _, c := range candidates {
 		if c.MPSServer && len(held[c.PID]) > 0 {
-			return false
+			owners[c.UID] = true
 		}
 	}
-	return true
+	return owners
 }
 
 // shares weighs each candidate by the GPUs that it holds against the largest holder in its

@@ -149,3 +149,17 @@ func TestJudgeProperties(t *testing.T) {
 		}
 	})
 }
+
+func TestAUsersMPSServerVouchesForThatUserAlone(t *testing.T) {
+	const server, owner, stranger = 30, 1000, 1001
+	candidates := []Candidate{{PID: 10, UID: owner}, {PID: 20, UID: stranger}, {PID: server, UID: owner, MPSServer: true}}
+	for serial := range uint32(4) {
+		reading := &Reading{Serial: serial + 1, Devices: []Device{{Clients: []Client{{PID: server}}}}}
+		for i, judgement := range Judge(reading, candidates, FairnessAuto, nil) {
+			candidates[i].Last = judgement
+		}
+	}
+	if own, other := candidates[0].Last.Process.Verdict, candidates[1].Last.Process.Verdict; own != Unchecked || other != Denied {
+		t.Errorf("the owner's process is %v, and another user's %v", own, other)
+	}
+}

@@ -65,6 +65,8 @@ type daemon struct {
 	exited    wake.Bell
 	// listing is held for each walk over all threads, which bounds what requests can cost.
 	listing sync.Mutex
+	// usersListing keeps the walks that users ask for from taking a whole CPU.
+	usersListing wake.Gate
 	// workloads is guarded by listing.
 	workloads workloads
 	// rulesMu orders reloads and announced jobs, which both change the classes. rules are the configured ones.
@@ -80,7 +82,7 @@ type daemon struct {
 // Run is the daemon. It returns nil when ctx ends, with the kernel's scheduler back.
 func Run(ctx context.Context, options Options) (err error) {
 	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), maxProcs))
-	d := &daemon{Options: options, started: time.Now(), exited: wake.NewBell()}
+	d := &daemon{Options: options, started: time.Now(), exited: wake.NewBell(), usersListing: wake.NewGate()}
 	if os.Geteuid() != 0 {
 		return errors.New(`the daemon must run as root to load BPF programs; use "sudo stoker run"`)
 	}

@@ -75,6 +75,13 @@ func (d *daemon) eachTask(visit func(policy.Task)) error {
 
 func (d *daemon) listTasks(ctx context.Context, request control.TasksRequest) ([]policy.Task, error) {
 	caller, tasks := control.CallerOf(ctx), []policy.Task{}
+	if !caller.IsRoot() {
+		done, err := d.usersListing.Enter(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer done()
+	}
 	err := d.eachTask(func(task policy.Task) {
 		if caller.MaySee(task.UID) && (request.All || task.Role != policy.RoleOther || task.Job != 0) {
 			tasks = append(tasks, task)

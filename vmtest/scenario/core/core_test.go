@@ -17,6 +17,7 @@ func TestCore(t *testing.T) {
 			t.Run("Updates", testUpdates)
 			t.Run("LaunchesAreSampled", testLaunchesAreSampled)
 			t.Run("Lending", func(t *testing.T) { testLending(t, s) })
+			t.Run("Handoffs", testHandoffs)
 			t.Run("Nice", testNice)
 			t.Run("NoIdleCPU", testNoIdleCPU)
 			t.Run("Floor", func(t *testing.T) { testFloor(t, s) })

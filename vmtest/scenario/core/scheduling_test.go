@@ -38,11 +38,33 @@ func testLending(t *testing.T, s *stage.Stage) {
 		stage.Expect(t, "time lent", stage.Range{}, window/2, lent(t, job))
 	})
 	job.Stop()
+	t.Run("WrongForecast", func(t *testing.T) {
+		// The first step teaches it to expect 600 ms, and the second has 1 ms to wait.
+		shrunk := stage.Root.Script(t, "gpu ready=launcher repeat=5 [ launch=600000 sync ] step launch=1000 sync step pause")
+		vmtest.Eventually(t, "two steps", func() bool { return shrunk.Count() >= 2 })
+		if last := shrunk.Steps()[1]; last.End-last.Start > 300*time.Millisecond {
+			t.Errorf("it stayed parked for %v", last.End-last.Start)
+		}
+	})
 	t.Run("ShortSyncs", func(t *testing.T) {
 		short := stage.Root.Script(t, "gpu ready=launcher repeat [ burn=50 launch=30 sync ]")
 		stage.AwaitRoles(t, short)
 		stage.Expect(t, "time lent", stage.Range{Most: 0.01}, window/2, lent(t, short))
 	})
+}
+
+// Two launchers and two proxies share two CPUs, so the proxies meet only if yields change threads.
+func testHandoffs(t *testing.T) {
+	job := stage.Root.Start(t, sim.Command("allreduce"))
+	stage.AwaitRoles(t, job)
+	const steps = 50
+	handoffs := stage.Growth(t, func() {
+		goal := job.Count() + steps
+		vmtest.Eventually(t, "collectives", func() bool { return job.Count() >= goal })
+	}, "stoker_handoffs_total")
+	if handoffs < steps {
+		t.Errorf("%v yields handed a CPU on in %d collectives", handoffs, steps)
+	}
 }
 
 func testNice(t *testing.T) {

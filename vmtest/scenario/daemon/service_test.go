@@ -134,6 +134,7 @@ func testUnitReload(t *testing.T) {
 	if _, code := (vmtest.Command{Argv: []string{"systemctl", "reload", "stoker"}}).Try(t); code == 0 {
 		t.Error("systemctl reload succeeds with a bad file")
 	}
+	awaitStatus(t, "the refusal", func(s status) bool { return s.ConfigError != "" })
 	vmtest.WriteFile(t, configPath, "max_boost = 42\n")
 	vmtest.Output(t, "systemctl", "reload", "stoker")
 	awaitStatus(t, "the reload", func(s status) bool { return s.Reloads == 1 && s.Attached })
