@@ -243,8 +243,7 @@ type senseTaskCtx struct {
 		IsStarving   bool
 		IsActive     bool
 		IsStrict     bool
-		HasPeers     bool
-		_            [6]byte
+		_            [7]byte
 	}
 	Sync struct {
 		_               structs.HostLayout

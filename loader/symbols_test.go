@@ -17,6 +17,7 @@ import (
 )
 
 // Each function's code is a marker, and the linker is told to put it far from its file offset.
+// The copy's begins with the ten bytes of a compare, and its "t" is a branch.
 const librarySource = `
 	.macro function name, marker
 	.type \name, %function
@@ -28,6 +29,8 @@ const librarySource = `
 	function cuLaunchKernel
 	function cuLaunchKernel_ptsz, "launch.."
 	function cuStreamSynchronize, "sync...."
+	.globl cuMemcpyDtoH_v2
+	function cuMemcpyDtoH_v2, "\x81=3456789-taken..."
 	function ncclAllReduce, "reduce.."
 	function _Z17ncclProxyProgressPv, "proxy..."
 
@@ -59,7 +62,7 @@ func TestEntryPoints(t *testing.T) {
 		kind    Library
 		want    []string
 	}{
-		"an alias is probed once, and data and imports never": {stripped, LibCUDA, []string{"launch: launch..", "sync: sync...."}},
+		"an alias is probed once, and data and imports never": {stripped, LibCUDA, []string{"launch: launch..", "sync: sync....", "copy: taken..."}},
 		"the proxy's loop is a local symbol":                  {full, LibNCCL, []string{"collective: reduce..", "proxy: proxy..."}},
 		"which a stripped library lacks":                      {stripped, LibNCCL, []string{"collective: reduce.."}},
 	} {

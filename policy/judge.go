@@ -41,7 +41,7 @@ type holding struct {
 func Judge(reading *Reading, candidates []Candidate, fairness Fairness, rules Rules) []Judgement {
 	held := holdings(reading)
 	conclusive, servers := isConclusive(reading), mpsOwners(candidates, held)
-	shares := shares(candidates, held, rules)
+	shares := shares(candidates, held, servers, rules)
 	judgements := make([]Judgement, len(candidates))
 	for i, c := range candidates {
 		j := Judgement{Process: Process{
@@ -56,7 +56,7 @@ func Judge(reading *Reading, candidates []Candidate, fairness Fairness, rules Ru
 		switch {
 		case len(held[c.PID]) > 0:
 			j.confirm(held[c.PID])
-		case conclusive && !servers[c.UID] && !servers[0]:
+		case conclusive && !servers.mayServe(c):
 			j.miss(c.Last)
 		}
 		judgements[i] = j
@@ -125,10 +125,15 @@ func isConclusive(reading *Reading) bool {
 	return true
 }
 
-// mpsOwners returns the users whose MPS server NVML lists, perhaps in place of its clients. Those
-// are the owner's processes, unless the owner is root. Anyone can give a process a server's name.
-func mpsOwners(candidates []Candidate, held map[uint32][]holding) map[uint32]bool {
-	owners := map[uint32]bool{}
+// mpsServers holds the users whose MPS server NVML lists, perhaps in place of its clients.
+type mpsServers map[uint32]bool
+
+// mayServe goes by the owner, since anyone can give a process a server's name. Only root's server
+// takes other users' clients.
+func (s mpsServers) mayServe(c Candidate) bool { return s[c.UID] || s[0] }
+
+func mpsOwners(candidates []Candidate, held map[uint32][]holding) mpsServers {
+	owners := mpsServers{}
 	for _, c := range candidates {
 		if c.MPSServer && len(held[c.PID]) > 0 {
 			owners[c.UID] = true
@@ -139,23 +144,29 @@ func mpsOwners(candidates []Candidate, held map[uint32][]holding) map[uint32]boo
 
 // shares weighs each candidate by the GPUs that it holds against the largest holder in its
 // class. A cgroup's processes on one GPU split it, so that forking earns nothing.
-func shares(candidates []Candidate, held map[uint32][]holding, rules Rules) []uint32 {
+func shares(candidates []Candidate, held map[uint32][]holding, servers mpsServers, rules Rules) []uint32 {
 	type seat struct {
 		cgroup string
 		gpu    int
 	}
-	sharers := map[seat]float64{}
-	for _, c := range candidates {
+	seats, sharers := make([][]seat, len(candidates)), map[seat]float64{}
+	for i, c := range candidates {
 		for _, h := range held[c.PID] {
-			sharers[seat{c.Cgroup, h.device.Index}]++
+			seats[i] = append(seats[i], seat{c.Cgroup, h.device.Index})
+		}
+		if seats[i] == nil && servers.mayServe(c) {
+			seats[i] = []seat{{c.Cgroup, -1}} // whichever GPU the server has
+		}
+		for _, s := range seats[i] {
+			sharers[s]++
 		}
 	}
 	gpus := make([]float64, len(candidates))
 	classes := make([]Class, len(candidates))
 	var largest [NumClasses]float64
 	for i, c := range candidates {
-		for _, h := range held[c.PID] {
-			gpus[i] += 1 / sharers[seat{c.Cgroup, h.device.Index}]
+		for _, s := range seats[i] {
+			gpus[i] += 1 / sharers[s]
 		}
 		if gpus[i] == 0 {
 			gpus[i] = 1 // not listed yet: the least that a job of its own holds

@@ -41,7 +41,7 @@ func TestVerdictsOverTime(t *testing.T) {
 		"a lost GPU may hide it":     {[]*Reading{faulty(1), faulty(2), faulty(3), faulty(4)}, []Verdict{u, u, u, u}},
 		"NVML sees no GPU":           {[]*Reading{gpus(1), gpus(2), gpus(3), gpus(4)}, []Verdict{u, u, u, u}},
 	} {
-		candidates := []Candidate{{PID: job}, {PID: server, MPSServer: true}}
+		candidates := []Candidate{{PID: job, UID: 1000}, {PID: server, MPSServer: true}}
 		var got []Verdict
 		for _, reading := range test.readings {
 			candidates[0].Last = Judge(reading, candidates, FairnessAuto, nil)[0]
@@ -161,5 +161,17 @@ func TestAUsersMPSServerVouchesForThatUserAlone(t *testing.T) {
 	}
 	if own, other := candidates[0].Last.Process.Verdict, candidates[1].Last.Process.Verdict; own != Unchecked || other != Denied {
 		t.Errorf("the owner's process is %v, and another user's %v", own, other)
+	}
+}
+
+func TestUnlistedMPSClientsOfACgroupSplitOneShare(t *testing.T) {
+	const server = 30
+	candidates := []Candidate{{PID: 10, Cgroup: "/a"}, {PID: 11, Cgroup: "/a"}, {PID: 20, Cgroup: "/b"}, {PID: server, MPSServer: true}}
+	reading := &Reading{Devices: []Device{{Clients: []Client{{PID: server}}}}}
+	judgements := Judge(reading, candidates, FairnessAuto, nil)
+	for i, want := range []uint32{50, 50, 100} {
+		if got := judgements[i].Process.SharePercent; got != want {
+			t.Errorf("process %d has a share of %d%%, want %d%%", candidates[i].PID, got, want)
+		}
 	}
 }

@@ -71,7 +71,6 @@ __noinline int join_job(struct verdict *v, u32 id, u32 kin, u64 now)
 	v->job = id;
 	v->kin = kin;
 	v->is_active = is_active;
-	v->has_peers = within(later(job->nccl_at, job->proxy_at), now, NCCL_CALL_NS);
 	v->is_starving = is_starving(pol, job, now);
 	if (proc) {
 		v->gpu_band = steady_gpu_band(job, proc);

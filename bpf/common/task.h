@@ -48,8 +48,6 @@ struct verdict {
 	bool is_starving;
 	bool is_active;
 	bool is_strict;
-	/* Its job takes part in collectives, so it stands still when any of its peers does. */
-	bool has_peers;
 };
 
 /* The thread's current, or else its latest, call to a *Synchronize function. */

@@ -31,7 +31,10 @@ struct choice {
 	u64 lead;
 	u32 cpu;
 	u32 claim;
-	/* A yielding proxy serves the job queue in short turns before its lead runs out. */
+	/*
+	 * A proxy or launcher that has run out of lead waits in the job queue, and its peers spin
+	 * until theirs is gone too. So a yielding proxy serves that queue early, in short turns.
+	 */
 	bool owes_jobs;
 	bool has_waiter;
 	bool has_parked;
@@ -91,7 +94,7 @@ __noinline int take_job(struct choice *ch)
 	    !peek(queue_here(ch, TIER_JOB), ch->cpu, &head))
 		return false;
 	if (!before(head.key, share_limit(clocks_for(ch->cpu, head.is_confined), true))) {
-		ch->has_job_over_share = true;
+		ch->has_job_over_share = !ch->owes_jobs;
 		return false;
 	}
 	if (ch->claim == CLAIM_JOB && !before(head.key, ch->vtime))

@@ -86,6 +86,12 @@ static __always_inline u64 one_more_turn(const struct task_ctx *t)
 	return t->sched.vtime - to_virtual(t, URGENT_LEAD_NS - TURN_NS);
 }
 
+static __always_inline bool has_used_half_its_lead(const struct task_ctx *t,
+						   const struct clocks *clocks)
+{
+	return before(clocks->job + to_virtual(t, URGENT_LEAD_NS / 2), t->sched.vtime);
+}
+
 /* @grain spares the LLC's shared line a write for each short run. */
 static __always_inline void advance(u64 *clock, u64 vtime, u64 grain)
 {
@@ -161,33 +167,6 @@ static __always_inline void charge_floor(const struct task_ctx *t, u32 cpu, u64 
 		waive_debt(t, cpu);
 }
 
-/*
- * Whether a thread in the urgent queue is owed @t's turn. Peers are not: held back for their
- * sake, @t would only make them spin for as long.
- */
-__noinline int has_urgent_rival(const struct task_ctx *t, u32 cpu)
-{
-	u64 now = bpf_ktime_get_ns();
-
-	if (!t)
-		return false;
-	for_queued(p, queue_of(llc_of(cpu), TIER_URGENT)) {
-		const struct task_ctx *next;
-
-		if (!may_run_on(p, cpu))
-			continue;
-		next = known_task(p);
-		return !before(now + URGENCY_MASK, p->scx.dsq_vtime) &&
-		       !(t->verdict.has_peers && next && next->verdict.has_peers);
-	}
-	return false;
-}
-
-static __always_inline bool is_half_ahead(const struct task_ctx *t, const struct clocks *clocks)
-{
-	return before(clocks->job + to_virtual(t, URGENT_LEAD_NS / 2), t->sched.vtime);
-}
-
 __noinline int tier_of(const struct task_ctx *t, u32 cpu, bool confined)
 {
 	struct clocks *clocks = clocks_for(cpu, confined);
@@ -200,7 +179,7 @@ __noinline int tier_of(const struct task_ctx *t, u32 cpu, bool confined)
 		return TIER_URGENT;
 	/* The urgent queue goes by time, so it is in the job queue that launchers' weights count.
 	 */
-	if (has_queued(llc_of(cpu), TIER_JOB) || has_urgent_rival(t, cpu)) {
+	if (has_queued(llc_of(cpu), TIER_JOB) || is_urgent_due(cpu, bpf_ktime_get_ns())) {
 		clocks->was_quiet = false;
 		return TIER_JOB;
 	}

@@ -126,7 +126,8 @@ static __always_inline void end_lend(struct task_ctx *t, const struct cpu_ctx *c
 	t->sched.has_napped = t->pause == PAUSE_NAPPING;
 	/* Held up by another launcher or a proxy, it learns nothing about its forecast. */
 	if (!before(now, due) && !c->was_urgent) {
-		t->sync.was_parked = t->pause == PAUSE_PARKED;
+		t->sync.was_parked =
+			is_spinning(t) && t->sync.park_until && !before(t->sync.park_until, due);
 		t->sync.return_latency_ns =
 			(7 * t->sync.return_latency_ns + min(now - due, MAX_RETURN_LATENCY_NS)) / 8;
 	}

@@ -127,10 +127,13 @@ static __always_inline void forecast_sync(struct sync_history *h, struct sync_st
 	least = h->forecast_us * USEC;
 	margin = sync->return_latency_ns + return_at_once(sync) + least / 32;
 	sync->may_lend = !h->resting;
+	sync->park_until = 0;
 	/* Leaving the CPU takes about as long as coming back, and the borrower pays for both. */
-	sync->park_until = least > margin + 2 * sync->return_latency_ns ?
-				   sync->entered_at + least - margin :
-				   0;
+	if (least > margin + 2 * sync->return_latency_ns)
+		sync->park_until = sync->entered_at + least - margin;
+	/* Only a park measures the latency, so one that rules them all out has to fade. */
+	else if (least > 4 * RETURN_AT_ONCE_NS)
+		sync->return_latency_ns -= sync->return_latency_ns / 1024;
 }
 
 /* A thread that is often late rests from lending, for twice as many syncs each time. */

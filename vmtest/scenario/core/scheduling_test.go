@@ -39,11 +39,12 @@ func testLending(t *testing.T, s *stage.Stage) {
 	})
 	job.Stop()
 	t.Run("WrongForecast", func(t *testing.T) {
-		// The first step teaches it to expect 600 ms, and the second has 1 ms to wait.
-		shrunk := stage.Root.Script(t, "gpu ready=launcher repeat=5 [ launch=600000 sync ] step launch=1000 sync step pause")
+		// The first step teaches it to expect 600 ms, and the second has 20 ms to wait.
+		shrunk := stage.Root.Script(t, "gpu ready=launcher repeat=5 [ launch=600000 sync ] step launch=20000 sync step pause")
 		vmtest.Eventually(t, "two steps", func() bool { return shrunk.Count() >= 2 })
-		if last := shrunk.Steps()[1]; last.End-last.Start > 300*time.Millisecond {
-			t.Errorf("it stayed parked for %v", last.End-last.Start)
+		last := shrunk.Steps()[1]
+		if parked := last.End - last.Start; parked < 35*time.Millisecond || parked > 300*time.Millisecond {
+			t.Errorf("it was parked for %v, want one park of about 50 ms", parked)
 		}
 	})
 	t.Run("ShortSyncs", func(t *testing.T) {

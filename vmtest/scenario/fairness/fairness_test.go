@@ -28,6 +28,7 @@ func TestFairness(t *testing.T) {
 			{"QuotaOfAGPUJob", testQuotaOfAGPUJob},
 			{"CrowdUnderATinyQuota", testCrowdUnderATinyQuota},
 			{"Classes", testClasses},
+			{"LowLatency", testLowLatency},
 			{"SharesByGPUs", testSharesByGPUs},
 			{"ThreadsEarnNoBoost", testThreadsEarnNoBoost},
 			{"KworkerWait", testKworkerWait},

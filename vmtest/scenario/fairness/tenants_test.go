@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"stoker/policy"
+	"stoker/vmtest"
 	"stoker/vmtest/fakenvml"
 	"stoker/vmtest/scenario/internal/stage"
 	"stoker/vmtest/sim"
@@ -40,6 +41,23 @@ class = "opt-out"
 	stage.Expect(t, "background, by cgroup, over default", stage.Range{Least: 0.07, Most: 0.13}, window, ratio(t, batch, plain))
 	stage.Expect(t, "a GPU job that opts out over default", stage.Near(1), window, ratio(t, optedOut, plain))
 	stage.AwaitRoles(t, optedOut)
+}
+
+func testLowLatency(t *testing.T, s *stage.Stage) {
+	s.Configure(t, "[[rules]]\nuser = \"4242\"\nclass = \"inference\"\n")
+	stage.Root.Spinners(t, 4, "")
+	const wakeUps = 100
+	preemptions := func(place stage.Place) float64 {
+		sleeper := place.Script(t, "ready repeat [ sleep=5000 step ]")
+		defer sleeper.Stop()
+		return stage.Growth(t, func() {
+			goal := sleeper.Count() + wakeUps
+			vmtest.Eventually(t, "wake-ups", func() bool { return sleeper.Count() >= goal })
+		}, "stoker_preemptions_total", "role", "other")
+	}
+	if plain, prompt := preemptions(stage.Root), preemptions(stage.Place{User: 4242}); plain > wakeUps/10 || prompt < wakeUps/2 {
+		t.Errorf("in %d wake-ups a plain thread preempted %v times, and one of class inference %v", wakeUps, plain, prompt)
+	}
 }
 
 func testSharesByGPUs(t *testing.T, s *stage.Stage) {

@@ -96,8 +96,8 @@ __attribute__((used)) static int set_flags(unsigned int flags)
 __attribute__((used)) static int driver_state;
 
 /*
- * NVIDIA's entry points begin with a compare against a global, which a uprobe
- * has to single-step. A compiler's prologue would make probes look cheaper.
+ * NVIDIA's entry points begin with a compare against a global, and a branch.
+ * What a probe costs depends on the instruction under it.
  */
 /* clang-format off */
 #define ENTRY(name, body)						\
