@@ -176,7 +176,7 @@ int BPF_PROG(after_probe)
 	until = lend_until(t, now);
 	if ((until && (has_queued(llc, TIER_OTHER) || has_queued(llc, TIER_JOB))) ||
 	    (has_queued(llc, TIER_URGENT) && is_urgent_due(cpu, now)))
-		cut_turn_at(cpu, now + SETTLE_NS + t->sync.return_latency_ns / 4);
+		cut_turn_at(cpu, now + SETTLE_NS + t->sync.return_latency_ns / 8);
 	else if (until)
 		offer_cpu(cpu, until);
 	return 0;

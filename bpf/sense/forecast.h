@@ -125,7 +125,7 @@ static __always_inline void forecast_sync(struct sync_history *h, struct sync_st
 	if (h->overshoots >> (period - 1) & 1)
 		h->forecast_us = after_overshoot(h, period);
 	least = h->forecast_us * USEC;
-	margin = sync->return_latency_ns + return_at_once(sync) + least / 32;
+	margin = sync->return_latency_ns + return_at_once(sync) + least / 64;
 	sync->may_lend = !h->resting;
 	sync->park_until = 0;
 	/* Leaving the CPU takes about as long as coming back, and the borrower pays for both. */

@@ -88,9 +88,13 @@ func measureHackbench() (values, error) {
 	return values{rate: pairs * loops / seconds}, nil
 }
 
-const scrapeInterval = 15 * time.Second
+// One interval holds a whole garbage collection or none, which would decide the figure.
+const (
+	scrapeInterval = 15 * time.Second
+	scrapes        = 4
+)
 
-// measureDaemon watches one scrape interval, with a GPU job running among sleeping threads.
+// measureDaemon watches the daemon being scraped, with a GPU job running among sleeping threads.
 func (b *bench) measureDaemon(workload string) (values, error) {
 	for _, limit := range []string{"pid_max", "threads-max"} {
 		if err := write("/proc/sys/kernel/"+limit, "200000"); err != nil {
@@ -119,10 +123,12 @@ func watchDaemon(pid int) (values, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := scrape(); err != nil {
-		return nil, err
+	for elapsed := scrapeInterval; elapsed <= scrapes*scrapeInterval; elapsed += scrapeInterval {
+		if _, err := scrape(); err != nil {
+			return nil, err
+		}
+		time.Sleep(time.Until(start.Add(elapsed)))
 	}
-	time.Sleep(time.Until(start.Add(scrapeInterval)))
 	after, err := sim.CPUTime(pid)
 	if err != nil {
 		return nil, err
