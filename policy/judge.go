@@ -112,7 +112,8 @@ func holdings(reading *Reading) map[uint32][]holding {
 	return held
 }
 
-// isConclusive reports whether a process that the reading leaves out can be using no GPU.
+// isConclusive reports whether a process that the reading leaves out can be using no GPU,
+// unless an MPS server stands in for it: see [mpsServers.mayServe].
 func isConclusive(reading *Reading) bool {
 	if reading == nil || len(reading.Devices) == 0 {
 		return false

@@ -18,6 +18,8 @@ func TestCore(t *testing.T) {
 			t.Run("LaunchesAreSampled", testLaunchesAreSampled)
 			t.Run("Lending", func(t *testing.T) { testLending(t, s) })
 			t.Run("Handoffs", testHandoffs)
+			t.Run("LoaderWeight", func(t *testing.T) { testLoaderWeight(t, s) })
+			t.Run("FrequencyHints", func(t *testing.T) { testFrequencyHints(t, s) })
 			t.Run("Nice", testNice)
 			t.Run("NoIdleCPU", testNoIdleCPU)
 			t.Run("Floor", func(t *testing.T) { testFloor(t, s) })

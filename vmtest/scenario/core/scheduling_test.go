@@ -7,52 +7,12 @@ import (
 	"time"
 
 	"stoker/vmtest"
+	"stoker/vmtest/fakenvml"
 	"stoker/vmtest/scenario/internal/stage"
 	"stoker/vmtest/sim"
 )
 
 const window = 500 * time.Millisecond
-
-// lent measures the part of the time in which a launcher has given its CPU away.
-func lent(t *testing.T, job *sim.Job) func(time.Duration) float64 {
-	return stage.Ratio(func() time.Duration { return time.Duration(stage.Tasks(t)[job.PID].LentNs) }, stage.Wall)
-}
-
-func testLending(t *testing.T, s *stage.Stage) {
-	// A busy host delays timers by milliseconds, and with shorter kernels lending rightly backs off.
-	job := stage.Root.Script(t, "gpu ready=launcher repeat [ burn=500 launch=50000 sync step ]")
-	stage.AwaitRoles(t, job)
-	// Not none at all: the polls of this test and the daemon's answers can fill the other CPU.
-	stage.Expect(t, "time lent beside an idle CPU", stage.Range{Most: 0.05}, window, lent(t, job))
-
-	loops := stage.Root.Spinners(t, 4, "")
-	if lends := stage.Growth(t, func() {
-		stage.Expect(t, "time lent beside busy loops", stage.Range{Least: 0.3, Most: 1}, window, lent(t, job))
-	}, "stoker_lends_total"); lends == 0 {
-		t.Error("the metrics count no lends")
-	}
-	stage.Expect(t, "the loops' CPUs", stage.Range{Least: 1.3, Most: 2}, window, stage.Ratio(stage.CPU(t, loops), stage.Wall))
-
-	t.Run("Off", func(t *testing.T) {
-		s.Configure(t, "lending = false")
-		stage.Expect(t, "time lent", stage.Range{}, window/2, lent(t, job))
-	})
-	job.Stop()
-	t.Run("WrongForecast", func(t *testing.T) {
-		// The first step teaches it to expect 600 ms, and the second has 20 ms to wait.
-		shrunk := stage.Root.Script(t, "gpu ready=launcher repeat=5 [ launch=600000 sync ] step launch=20000 sync step pause")
-		vmtest.Eventually(t, "two steps", func() bool { return shrunk.Count() >= 2 })
-		last := shrunk.Steps()[1]
-		if parked := last.End - last.Start; parked < 35*time.Millisecond || parked > 300*time.Millisecond {
-			t.Errorf("it was parked for %v, want one park of about 50 ms", parked)
-		}
-	})
-	t.Run("ShortSyncs", func(t *testing.T) {
-		short := stage.Root.Script(t, "gpu ready=launcher repeat [ burn=50 launch=30 sync ]")
-		stage.AwaitRoles(t, short)
-		stage.Expect(t, "time lent", stage.Range{Most: 0.01}, window/2, lent(t, short))
-	})
-}
 
 // Two launchers and two proxies share two CPUs, so the proxies meet only if yields change threads.
 func testHandoffs(t *testing.T) {
@@ -92,5 +52,47 @@ func testFloor(t *testing.T, s *stage.Stage) {
 			stage.Expect(t, "the share of other work", stage.Range{Least: 0.009 * percent, Most: 0.01*percent + 0.1}, window,
 				stage.Ratio(other, func() time.Duration { return other() + job() }))
 		})
+	}
+}
+
+// The loaders never keep up, so what they get of the CPU shows their weight.
+func testLoaderWeight(t *testing.T, s *stage.Stage) {
+	job := stage.Root.Start(t, sim.Command("starved"))
+	state := fakenvml.GPUs(1)
+	state.Devices[0].Processes = []fakenvml.Process{{PID: job.PID, Memory: 1 << 30}}
+	nvml := s.NVML(t, state)
+	stage.AwaitRoles(t, job)
+	// These weigh 116 threads at nice 0. A loader's boost is 20, and five times that for a starving GPU.
+	loops := stage.Root.Spinners(t, 4, "nice=-15")
+	starving, fed := stage.Range{Least: 0.6, Most: 1.6}, stage.Range{Least: 0.1, Most: 0.35}
+	for _, c := range []struct {
+		utilization uint32
+		want        stage.Range
+	}{{95, fed}, {5, starving}, {95, fed}} {
+		state.Devices[0].Processes[0].Utilization = c.utilization
+		nvml.Set(state)
+		stage.Expect(t, fmt.Sprintf("the job's CPU time over the loops' with the GPU %d%% busy", c.utilization), c.want, 2*window,
+			stage.Ratio(stage.CPU(t, job), stage.CPU(t, loops)))
+	}
+}
+
+// A guest has no frequency to change, so this watches what the kernel is asked for, out of 1024.
+func testFrequencyHints(t *testing.T, s *stage.Stage) {
+	vmtest.WriteFile(t, tracefs+"/kprobe_events", "p:hint scx_bpf_cpuperf_set perf=$arg2:u32")
+	t.Cleanup(func() { vmtest.WriteFile(t, tracefs+"/kprobe_events", "") })
+	job := stage.Root.Script(t, "gpu ready=launcher repeat [ launch=8000 sync burn=500 sleep=2000 step ]")
+	stage.AwaitRoles(t, job)
+	stage.Root.Spinners(t, 4, "")
+	hints := func(perf string) float64 {
+		return traced(t, "kprobes/hint", "perf="+perf, func() { awaitSteps(t, job, 20) })
+	}
+	if n := hints(""); n != 0 {
+		t.Errorf("%v hints with none configured", n)
+	}
+	s.Configure(t, "[roles.launcher]\nperf_percent = 50\n[phases.gpu-compute]\nperf_percent = 25")
+	for whose, perf := range map[string]string{"the launcher": "512", "its sync": "256", "other work": "1024"} {
+		if hints(perf) == 0 {
+			t.Errorf("no hint of %s for %s", perf, whose)
+		}
 	}
 }

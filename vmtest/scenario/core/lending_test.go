@@ -1,0 +1,87 @@
+package core
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"stoker/vmtest"
+	"stoker/vmtest/scenario/internal/stage"
+	"stoker/vmtest/sim"
+)
+
+// lent measures the part of the time in which a launcher has given its CPU away.
+func lent(t *testing.T, job *sim.Job) func(time.Duration) float64 {
+	return stage.Ratio(func() time.Duration { return time.Duration(stage.Tasks(t)[job.PID].LentNs) }, stage.Wall)
+}
+
+// timers measures how many BPF timers start for each of the job's steps.
+func timers(t *testing.T, job *sim.Job) func(time.Duration) float64 {
+	return func(window time.Duration) float64 {
+		steps := -job.Count()
+		return traced(t, "timer/hrtimer_start", "function=bpf_timer_cb", func() {
+			time.Sleep(window)
+			steps += job.Count()
+		}) / float64(steps)
+	}
+}
+
+func testLending(t *testing.T, s *stage.Stage) {
+	t.Run("NoTimers", func(t *testing.T) {
+		job := stage.Root.Script(t, "gpu ready=launcher "+stage.Decode)
+		stage.AwaitRoles(t, job)
+		stage.Expect(t, "timers a sync beside an idle CPU", stage.Range{Most: 0.1}, window, timers(t, job))
+	})
+	// A busy host delays timers by milliseconds, and with shorter kernels lending rightly backs off.
+	job := stage.Root.Script(t, "gpu ready=launcher repeat [ burn=500 launch=50000 sync step ]")
+	stage.AwaitRoles(t, job)
+	// Not none at all: the polls of this test and the daemon's answers can fill the other CPU.
+	stage.Expect(t, "time lent beside an idle CPU", stage.Range{Most: 0.05}, window, lent(t, job))
+
+	loops := stage.Root.Spinners(t, 4, "")
+	if lends := stage.Growth(t, func() {
+		stage.Expect(t, "time lent beside busy loops", stage.Range{Least: 0.3, Most: 1}, window, lent(t, job))
+	}, "stoker_lends_total"); lends == 0 {
+		t.Error("the metrics count no lends")
+	}
+	stage.Expect(t, "timers a sync beside busy loops", stage.Range{Least: 1, Most: 20}, window, timers(t, job))
+	stage.Expect(t, "the loops' CPUs", stage.Range{Least: 1.3, Most: 2}, window, stage.Ratio(stage.CPU(t, loops), stage.Wall))
+
+	t.Run("Off", func(t *testing.T) {
+		s.Configure(t, "lending = false")
+		stage.Expect(t, "time lent", stage.Range{}, window/2, lent(t, job))
+	})
+	job.Stop()
+	t.Run("WrongForecast", func(t *testing.T) {
+		// The first step teaches it to expect 600 ms, and the second has 20 ms to wait.
+		shrunk := stage.Root.Script(t, "gpu ready=launcher repeat=5 [ launch=600000 sync ] step launch=20000 sync step pause")
+		vmtest.Eventually(t, "two steps", func() bool { return shrunk.Count() >= 2 })
+		last := shrunk.Steps()[1]
+		if parked := last.End - last.Start; parked < 35*time.Millisecond || parked > 300*time.Millisecond {
+			t.Errorf("it was parked for %v, want one park of about 50 ms", parked)
+		}
+	})
+	t.Run("BacksOff", testLendingBacksOff)
+	t.Run("ShortSyncs", func(t *testing.T) {
+		short := stage.Root.Script(t, "gpu ready=launcher repeat [ burn=50 launch=30 sync ]")
+		stage.AwaitRoles(t, short)
+		stage.Expect(t, "time lent", stage.Range{Most: 0.01}, window/2, lent(t, short))
+	})
+}
+
+// Each kernel is shorter than the one before, so a launcher that kept to its forecast would always be late.
+func testLendingBacksOff(t *testing.T) {
+	stage.Expect(t, "late returns a sync", stage.Range{Least: 0.01, Most: 0.5}, window, func(time.Duration) float64 {
+		var words string
+		var syncs int
+		for us := 64000; us > 4000; us -= 2500 {
+			words += fmt.Sprintf("launch=%d sync step ", us)
+			syncs++
+		}
+		return stage.Growth(t, func() {
+			job := withProbes(t, words+"pause")
+			defer job.Stop()
+			vmtest.Eventually(t, "the last sync", func() bool { return job.Count() == syncs })
+		}, "stoker_late_lends_total") / float64(syncs)
+	})
+}
