@@ -6,6 +6,8 @@ export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
 KERNELS := 6.12 6.16 6.18 6.19 7.3
 SCENARIOS := ./vmtest/scenario/...
+# The slow tests whose outcome depends on the kernel.
+PER_KERNEL := Ejections|ModeSwitches|IrregularMachine
 # One package at a time, so one guest at a time. Results are never taken from Go's cache, which
 # does not know that a guest test depends on the stoker binary.
 GO_TEST := go test -p 1 -count 1 -timeout 60m $(TESTFLAGS)
@@ -50,7 +52,9 @@ test-all: lint
 	VMTEST_KERNEL=6.18 $(GO_TEST) -tags all ./... || status=1; \
 	for kernel in $(filter-out 6.18,$(KERNELS)); do \
 		echo "On kernel $$kernel:"; \
-		VMTEST_KERNEL=$$kernel $(GO_TEST) $(SCENARIOS) || status=1; \
+		VMTEST_KERNEL=$$kernel $(GO_TEST) ./loader $(SCENARIOS) || status=1; \
+		VMTEST_KERNEL=$$kernel $(GO_TEST) -tags all -run '$(PER_KERNEL)' ./vmtest/scenario/daemon \
+			|| status=1; \
 	done; \
 	exit $$status
 

@@ -30,6 +30,8 @@ type Engine struct {
 	modeMu    sync.Mutex
 	observers closers
 	scheduler *scheduler
+	// unhooked yields the result of removing the last scheduler's hook. It is nil once that is read.
+	unhooked chan error
 
 	// writeMu covers the maps whose entries are read, changed and written back.
 	writeMu sync.Mutex
@@ -64,8 +66,9 @@ func Open(params policy.Params) (_ *Engine, err error) {
 	if err := e.SetParams(params); err != nil {
 		return nil, err
 	}
+	// ObserveYield is not called under sched_ext, and removing it can take minutes: see detachScheduler.
 	e.lifecycle, err = attachTracing(e.sense.OnFork, e.sense.OnExit, e.sense.OnExec, e.sense.OnMmap,
-		e.sense.OnCgroupMkdir, e.sense.OnCgroupRelease)
+		e.sense.OnCgroupMkdir, e.sense.OnCgroupRelease, e.sense.ObserveYield)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +92,7 @@ func Open(params policy.Params) (_ *Engine, err error) {
 func (e *Engine) Close() error {
 	e.modeMu.Lock()
 	defer e.modeMu.Unlock()
-	return errors.Join(e.detachScheduler(), e.observers.Close(), e.lifecycle.Close(), e.unpin(), e.sense.Close())
+	return errors.Join(e.detachScheduler(), e.observers.Close(), e.unpin(), e.lifecycle.Close(), e.awaitUnhook(), e.sense.Close())
 }
 
 // Observe classifies and measures under the kernel's scheduler, detaching stoker's if it is attached.
@@ -111,8 +114,7 @@ func (e *Engine) Schedule(cpus []policy.CPU) error {
 
 func (e *Engine) attachObservers() (err error) {
 	if e.observers == nil {
-		e.observers, err = attachTracing(e.sense.ObserveWaking, e.sense.ObserveWakeup,
-			e.sense.ObserveSwitch, e.sense.ObserveYield)
+		e.observers, err = attachTracing(e.sense.ObserveWaking, e.sense.ObserveWakeup, e.sense.ObserveSwitch)
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
@@ -30,8 +31,8 @@ const (
 )
 
 type scheduler struct {
-	objects schedObjects
-	links   closers
+	objects   schedObjects
+	hook, ops closers
 }
 
 // Exited reports whether the kernel has removed the scheduler that Schedule attached.
@@ -72,6 +73,9 @@ func (e *Engine) attachScheduler(cpus []policy.CPU) error {
 	if err := CheckScheduler(); err != nil {
 		return err
 	}
+	if err := e.awaitUnhook(); err != nil {
+		return err
+	}
 	s, err := e.loadScheduler(cpus)
 	if err != nil {
 		return err
@@ -82,7 +86,7 @@ func (e *Engine) attachScheduler(cpus []policy.CPU) error {
 	if err := e.observers.Close(); err != nil {
 		return err
 	}
-	if s.links, err = attachTracing(s.objects.AfterProbe); err != nil {
+	if s.hook, err = attachTracing(s.objects.AfterProbe); err != nil {
 		return err
 	}
 	var ops link.Link
@@ -92,7 +96,7 @@ func (e *Engine) attachScheduler(cpus []policy.CPU) error {
 	}); err != nil {
 		return fmt.Errorf("attach the scheduler: %w; the kernel log (dmesg) says why", err)
 	}
-	s.links = append(s.links, ops)
+	s.ops = closers{ops}
 	// The kernel reports an error during the attachment through the exit callback alone.
 	if exit, exited := s.exited(); exited && exit.Fault {
 		return fmt.Errorf("attach the scheduler: %s: %s", exit.Reason, exit.Message)
@@ -100,13 +104,34 @@ func (e *Engine) attachScheduler(cpus []policy.CPU) error {
 	return nil
 }
 
+// detachScheduler leaves the hook on a kernel function to go in the background. Removing one waits
+// for every preempted thread to run again, and the kernel can starve a cpu.idle cgroup for minutes.
 func (e *Engine) detachScheduler() error {
 	s := e.scheduler
 	if s == nil {
 		return nil
 	}
 	e.scheduler = nil
-	return errors.Join(s.links.Close(), s.objects.Close())
+	err := errors.Join(s.ops.Close(), s.objects.Close())
+	unhooked := make(chan error, 1)
+	e.unhooked = unhooked
+	go func() { unhooked <- s.hook.Close() }()
+	return err
+}
+
+// awaitUnhook waits for the last scheduler's hook to go, which would block a new one.
+func (e *Engine) awaitUnhook() error {
+	if e.unhooked == nil {
+		return nil
+	}
+	select {
+	case err := <-e.unhooked:
+		e.unhooked = nil
+		return err
+	case <-time.After(10 * time.Second):
+		return errors.New("the kernel cannot finish removing the last scheduler until a starved thread has run, " +
+			"such as one in a cpu.idle cgroup; try again later")
+	}
 }
 
 func (e *Engine) loadScheduler(cpus []policy.CPU) (*scheduler, error) {

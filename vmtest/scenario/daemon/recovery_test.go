@@ -13,10 +13,9 @@ import (
 	"stoker/vmtest"
 )
 
-// From 7.0 the kernel keeps some time for sched_ext tasks, so a real-time hog ejects nothing.
 func TestEjections(t *testing.T) {
 	buildSim(t)
-	vmtest.Run(t, vmtest.Guest{Kernel: "6.18"}, func(t *testing.T) {
+	vmtest.Run(t, vmtest.Guest{}, func(t *testing.T) {
 		daemon := vmtest.StartStoker(t)
 		job := runJob(t, copySim(t, "system", 0), alice)
 		awaitRole(t, job.PID, "launcher")
@@ -30,7 +29,13 @@ func TestEjections(t *testing.T) {
 			return s
 		}
 
-		t.Run("real-time hog", func(t *testing.T) {
+		t.Run("the first, by a real-time hog", func(t *testing.T) {
+			// From 7.0 the kernel keeps some time for sched_ext tasks, so a hog ejects nothing.
+			if vmtest.ReadFile(t, "/proc/sys/kernel/osrelease") >= "7" {
+				vmtest.WriteFile(t, "/proc/sysrq-trigger", "S")
+				awaitReturn(t, 1)
+				return
+			}
 			vmtest.ExpectKernelLog(t, vmtest.Ejection)
 			// The hog starves whatever is bound to its CPU, the kernel's own threads included.
 			vmtest.ExpectKernelLog(t, "workqueue lockup|detected stall")
@@ -101,6 +106,32 @@ func TestModeIsLiveAndLasts(t *testing.T) {
 		reload(t, `mode = "observe"`)
 		expectMode("observe", "config", "")
 		awaitRole(t, job.PID, "launcher")
+	})
+}
+
+// The kernel's scheduler starves the idle cgroup, which holds up the removal of tracing programs.
+func TestModeSwitchesBesideStarvedThreads(t *testing.T) {
+	vmtest.Run(t, vmtest.Guest{}, func(t *testing.T) {
+		vmtest.StartStoker(t)
+		var loops []*vmtest.Process
+		for _, name := range []string{"busy", "idle"} {
+			cgroup := vmtest.Cgroup(t, "pod/"+name, nil)
+			for range 6 {
+				loops = append(loops, vmtest.Command{Argv: []string{"sh", "-c", "while :; do :; done"}, Cgroup: cgroup}.Start(t))
+			}
+		}
+		vmtest.Cgroup(t, "pod/idle", map[string]string{"cpu.idle": "1"})
+		vmtest.Cgroup(t, "pod", map[string]string{"cpu.max": "5000 100000"})
+		vmtest.Stoker(t, "mode", "observe")
+		if s := statusOf(t); s.Mode != "observe" || s.Attached {
+			t.Errorf("status %+v", s)
+		}
+		vmtest.Cgroup(t, "pod", map[string]string{"cpu.max": "max 100000"})
+		for _, loop := range loops {
+			loop.Signal(syscall.SIGKILL)
+		}
+		vmtest.Stoker(t, "mode", "schedule")
+		awaitScheduler(t, "stoker")
 	})
 }
 
