@@ -204,6 +204,9 @@ struct group {
 	u64 promised_ns;
 	u64 promised_at;
 	u64 outer_limit;
+	/* The last ticket that its own threads took, and the latest served anywhere below it. */
+	u64 last_ticket;
+	u64 served_ticket;
 	u64 nr_throttles;
 	u64 throttled_ns;
 };

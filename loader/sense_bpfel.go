@@ -63,6 +63,8 @@ type senseGroup struct {
 	PromisedNs   uint64
 	PromisedAt   uint64
 	OuterLimit   uint64
+	LastTicket   uint64
+	ServedTicket uint64
 	NrThrottles  uint64
 	ThrottledNs  uint64
 }
@@ -177,35 +179,39 @@ type senseSyncHistory struct {
 type senseTaskCtx struct {
 	_     structs.HostLayout
 	Sched struct {
-		_           structs.HostLayout
-		Vtime       uint64
-		Weight      uint64
-		PlainWeight uint64
-		WeighedAt   uint64
-		PausedAt    uint64
-		DueAt       uint64
-		TaskGroup   uint64
-		Group       uint64
-		Limit       uint64
-		HeldBy      uint64
-		GroupLoad   uint64
-		JobLoad     uint32
-		LoadedJob   uint32
-		WantedLoad  uint64
-		NiceWeight  uint32
-		Target      uint32
-		Placement   uint8
-		Latency     uint8
-		RcuTurns    uint8
-		IsBoosted   bool
-		IsIdleClass bool
-		IsHeavy     bool
-		IsCounted   bool
-		IsRescued   bool
-		HasYielded  bool
-		HasNapped   bool
-		HasWoken    bool
-		_           [5]byte
+		_              structs.HostLayout
+		Vtime          uint64
+		Weight         uint64
+		PlainWeight    uint64
+		WeighedAt      uint64
+		PausedAt       uint64
+		DueAt          uint64
+		TaskGroup      uint64
+		Group          uint64
+		Limit          uint64
+		HeldBy         uint64
+		OutermostLimit uint64
+		WeightInLimit  uint64
+		Ticket         uint64
+		TicketCpuNs    uint64
+		GroupLoad      uint64
+		JobLoad        uint32
+		LoadedJob      uint32
+		WantedLoad     uint64
+		NiceWeight     uint32
+		Target         uint32
+		Placement      uint8
+		Latency        uint8
+		RcuTurns       uint8
+		IsBoosted      bool
+		IsIdleClass    bool
+		IsHeavy        bool
+		IsCounted      bool
+		IsRescued      bool
+		HasYielded     bool
+		HasNapped      bool
+		HasWoken       bool
+		_              [5]byte
 	}
 	QueuedAt      uint64
 	RunningAt     uint64

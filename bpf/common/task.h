@@ -82,6 +82,11 @@ struct sched_state {
 	u64 limit;
 	/* The cgroup whose empty bucket last held it back. */
 	u64 held_by;
+	u64 outermost_limit;
+	u64 weight_in_limit;
+	/* Its place in a throttle queue, and its CPU time when it took that. */
+	u64 ticket;
+	u64 ticket_cpu_ns;
 	/* What it has added to its group's and its job's load. */
 	u64 group_load;
 	u32 job_load;

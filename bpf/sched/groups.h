@@ -15,6 +15,7 @@
 #define NICE_0_WEIGHT 1024
 #define WEIGHT_SHIFT 10
 #define PART_SHIFT 30
+#define MAX_WEIGHT_BELOW (1ULL << 24)
 #define NO_QUOTA (~0ULL)
 
 /* Where a thread stands in the hierarchy. */
@@ -24,6 +25,9 @@ struct standing {
 	/* The flattened weight of its whole cgroup, shifted. */
 	u64 weight;
 	u64 limit;
+	/* The product of the cgroup weights below the outermost limit. */
+	u64 weight_in_limit;
+	u64 outermost_limit;
 	bool is_idle;
 
 	/* The walk's progress. */
@@ -31,7 +35,7 @@ struct standing {
 	u64 child;
 	u64 child_weight;
 	u64 child_uncounted;
-	u64 inner_limit;
+	u64 weight_below;
 };
 
 static __always_inline s64 settle_contribution(struct group *g)
@@ -127,10 +131,13 @@ __noinline int climb(struct standing *s, struct group *g, u64 id)
 	if (g->quota_ns) {
 		if (!s->limit)
 			s->limit = id;
-		else if ((inner = lookup(groups, s->inner_limit)))
+		else if ((inner = lookup(groups, s->outermost_limit)))
 			inner->outer_limit = id;
-		s->inner_limit = id;
+		s->outermost_limit = id;
+		s->weight_in_limit = s->weight_below;
 	}
+	s->weight_below =
+		min(max(s->weight_below * g->weight / NICE_0_WEIGHT, 1), MAX_WEIGHT_BELOW);
 	return 0;
 }
 
@@ -143,6 +150,7 @@ __noinline int find_standing(struct task_struct *p __trusted, struct standing *s
 		return 0;
 	tg = p->sched_task_group;
 	s->part = 1ULL << PART_SHIFT;
+	s->weight_below = NICE_0_WEIGHT;
 	for_range(step, MAX_CGROUP_WALK) {
 		if (is_root_group(tg))
 			break;
@@ -159,7 +167,7 @@ __noinline int find_standing(struct task_struct *p __trusted, struct standing *s
 		tg = tg->parent;
 	}
 	s->weight = s->part * s->child_weight >> (PART_SHIFT - WEIGHT_SHIFT);
-	if (s->limit && (g = lookup(groups, s->inner_limit)))
+	if (s->limit && (g = lookup(groups, s->outermost_limit)))
 		g->outer_limit = 0;
 	return 0;
 }

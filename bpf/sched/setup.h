@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lend.h"
-#include "quota.h"
+#include "throttle.h"
 
 #define ENOMEM 12
 #define ANY_NODE (-1)

@@ -4,7 +4,7 @@
 
 #include "chores.h"
 #include "lend.h"
-#include "quota.h"
+#include "throttle.h"
 
 /* A thread that competes for longer than this at a time counts in its cgroup's and job's load. */
 #define HEAVY_NS MSEC

@@ -23,9 +23,10 @@ static __always_inline u64 boost_percent(const struct policy *pol, const struct 
 	if (v->kin == KIN_DESCENDANT)
 		boost = min(boost, pol->roles[ROLE_LOADER].boost);
 	boost = min(boost * pol->phases[bounded(t->phase, NR_PHASES)].weight_percent, most);
-	boost = boost * pol->classes[bounded(v->tenant_class, NR_CLASSES)].share_percent *
-		v->share_percent / (100 * 100);
-	return max(min(boost, most), 100);
+	boost = boost * pol->classes[bounded(v->tenant_class, NR_CLASSES)].share_percent / 100;
+	/* The split by GPUs comes after the cap, which would otherwise level the jobs of a class.
+	 */
+	return max(min(boost, most) * v->share_percent / 100, 100);
 }
 
 /* The job's competing weight, with this thread's in it. */
@@ -114,6 +115,8 @@ __noinline int weigh(struct task_struct *p __trusted, struct task_ctx *t, u64 no
 		leave_load(t);
 	t->sched.group = s.group;
 	t->sched.limit = s.limit;
+	t->sched.outermost_limit = s.outermost_limit;
+	t->sched.weight_in_limit = s.weight_in_limit;
 	t->sched.task_group = task_group_of(p);
 	t->sched.nice_weight = nice_weight(p);
 	t->sched.weighed_at = t->judged_at;

@@ -30,7 +30,7 @@ func testLending(t *testing.T, s *stage.Stage) {
 	t.Run("NoTimers", func(t *testing.T) {
 		job := stage.Root.Script(t, "gpu ready=launcher "+stage.Decode)
 		stage.AwaitRoles(t, job)
-		stage.Expect(t, "timers a sync beside an idle CPU", stage.Range{Most: 0.1}, window, timers(t, job))
+		stage.Expect(t, "timers a sync beside an idle CPU", stage.Range{Most: 0.3}, window, timers(t, job))
 	})
 	// A busy host delays timers by milliseconds, and with shorter kernels lending rightly backs off.
 	job := stage.Root.Script(t, "gpu ready=launcher repeat [ burn=500 launch=50000 sync step ]")

@@ -26,6 +26,8 @@ func TestFairness(t *testing.T) {
 			{"BoostAndStrict", testBoostAndStrict},
 			{"Quota", testQuota},
 			{"QuotaOfAGPUJob", testQuotaOfAGPUJob},
+			{"WeightsInsideAQuota", testWeightsInsideAQuota},
+			{"QuotasInsideAQuota", testQuotasInsideAQuota},
 			{"CrowdUnderATinyQuota", testCrowdUnderATinyQuota},
 			{"Classes", testClasses},
 			{"LowLatency", testLowLatency},

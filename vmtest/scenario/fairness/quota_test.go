@@ -6,6 +6,7 @@ import (
 
 	"stoker/vmtest"
 	"stoker/vmtest/scenario/internal/stage"
+	"stoker/vmtest/sim"
 )
 
 // after measures from a second after a change, by when it has to apply.
@@ -43,6 +44,28 @@ func testQuotaOfAGPUJob(t *testing.T, _ *stage.Stage) {
 	stage.Expect(t, "CPUs alone", stage.Near(0.3), window, cpus(t, job))
 	stage.Root.Spinners(t, 4, "")
 	stage.Expect(t, "CPUs beside busy loops", stage.Near(0.3), window, cpus(t, job))
+}
+
+func testWeightsInsideAQuota(t *testing.T, _ *stage.Stage) {
+	heavy := cgroup(t, "pod/heavy", "cpu.weight", "300").Spinners(t, 2, "")
+	light := cgroup(t, "pod/light", "cpu.weight", "100").Spinners(t, 6, "")
+	idle := cgroup(t, "pod/idle").Spinners(t, 6, "")
+	cgroup(t, "pod/idle", "cpu.idle", "1")
+	limit := func() { cgroup(t, "pod", "cpu.max", "50000 100000") }
+	stage.Expect(t, "heavy over light", stage.Near(3), 2*window, after(limit, ratio(t, heavy, light)))
+	stage.Expect(t, "idle over light", stage.Range{Least: 0.001, Most: 0.4}, 2*window, ratio(t, idle, light))
+	stage.Expect(t, "CPUs of all", stage.Near(0.5), window, cpus(t, heavy, light, idle))
+}
+
+func testQuotasInsideAQuota(t *testing.T, _ *stage.Stage) {
+	var siblings []*sim.Job
+	for _, name := range []string{"a", "b", "c"} {
+		siblings = append(siblings, cgroup(t, "shared/"+name, "cpu.max", "25000 100000").Spinners(t, 2, ""))
+	}
+	cgroup(t, "shared", "cpu.max", "30000 100000")
+	for _, sibling := range siblings {
+		stage.Expect(t, "CPUs of one sibling", stage.Near(0.1), window, cpus(t, sibling))
+	}
 }
 
 // The kernel's watchdog needs over 30 s to show; TestCrowdOutlastsTheWatchdog waits for it.

@@ -74,6 +74,8 @@ func testSharesByGPUs(t *testing.T, s *stage.Stage) {
 	large.Resume()
 	small.Resume()
 	stage.Expect(t, "a job of three GPUs over a job of one", stage.Near(3), 2*window, ratio(t, large, small))
+	s.Configure(t, "[classes.default]\nshare_percent = 400\n")
+	stage.Expect(t, "the same in a class whose share exceeds max_boost", stage.Near(3), 2*window, after(func() {}, ratio(t, large, small)))
 	large.Stop()
 	small.Stop()
 }
