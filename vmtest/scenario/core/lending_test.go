@@ -69,19 +69,21 @@ func testLending(t *testing.T, s *stage.Stage) {
 	})
 }
 
-// Each kernel is shorter than the one before, so a launcher that kept to its forecast would always be late.
+// Each kernel is shorter than the one before, so a launcher that kept to its forecast would be ever later.
 func testLendingBacksOff(t *testing.T) {
-	stage.Expect(t, "late returns a sync", stage.Range{Least: 0.01, Most: 0.5}, window, func(time.Duration) float64 {
-		var words string
-		var syncs int
-		for us := 64000; us > 4000; us -= 2500 {
-			words += fmt.Sprintf("launch=%d sync step ", us)
-			syncs++
-		}
-		return stage.Growth(t, func() {
-			job := withProbes(t, words+"pause")
-			defer job.Stop()
-			vmtest.Eventually(t, "the last sync", func() bool { return job.Count() == syncs })
-		}, "stoker_late_lends_total") / float64(syncs)
+	var words string
+	var syncs int
+	var kernels time.Duration
+	for kernel := 45 * time.Millisecond; kernel > 3*time.Millisecond; kernel -= kernel / 8 {
+		words += fmt.Sprintf("launch=%d sync step ", kernel.Microseconds())
+		kernels += kernel
+		syncs++
+	}
+	stage.Expect(t, "time taken over the kernels' own", stage.Range{Least: 1, Most: 1.8}, window, func(time.Duration) float64 {
+		job := withProbes(t, "repeat=5 [ launch=45000 sync ] step "+words+"pause")
+		defer job.Stop()
+		vmtest.Eventually(t, "the last sync", func() bool { return job.Count() > syncs })
+		steps := job.Steps()
+		return float64(steps[syncs].End-steps[0].End) / float64(kernels)
 	})
 }
