@@ -174,8 +174,9 @@ int BPF_PROG(after_probe)
 	t->sched.has_napped = false;
 	now = bpf_ktime_get_ns();
 	until = lend_until(t, now);
+	/* Linux 7.3 lets no tracing program walk a queue, so dispatch() finds what is due. */
 	if ((until && (has_queued(llc, TIER_OTHER) || has_queued(llc, TIER_JOB))) ||
-	    (has_queued(llc, TIER_URGENT) && is_urgent_due(cpu, now)))
+	    has_queued(llc, TIER_URGENT))
 		cut_turn_at(cpu, now + SETTLE_NS + t->sync.return_latency_ns / 8);
 	else if (until)
 		offer_cpu(cpu, until);
