@@ -99,7 +99,7 @@ func (e *exporter) serve() {
 	errorLog := slog.NewLogLogger(e.log.Handler(), slog.LevelWarn)
 	mux := http.NewServeMux()
 	// The page is small, and compressing it would be a fifth of what a scrape costs.
-	options := promhttp.HandlerOpts{ErrorLog: errorLog, MaxRequestsInFlight: maxScrapes, DisableCompression: true}
+	options := promhttp.HandlerOpts{ErrorLog: scrapeErrors{errorLog}, MaxRequestsInFlight: maxScrapes, DisableCompression: true}
 	mux.Handle("GET /metrics", promhttp.HandlerFor(e.registry, options))
 	var conns atomic.Int32
 	server, listener := &http.Server{
@@ -121,6 +121,19 @@ func (e *exporter) serve() {
 			e.log.Error("no longer serving the metrics", "cause", err)
 		}
 	}()
+}
+
+// scrapeErrors logs why a scrape failed, unless the scraper hung up: anyone who can reach the
+// port could fill the journal that way.
+type scrapeErrors struct{ promhttp.Logger }
+
+func (s scrapeErrors) Println(values ...any) {
+	if !slices.ContainsFunc(values, func(value any) bool {
+		err, _ := value.(error)
+		return errors.As(err, new(*net.OpError))
+	}) {
+		s.Logger.Println(values...)
+	}
 }
 
 // warningsOnly drops the toolkit's notes on what it listens to, which the daemon logs itself.

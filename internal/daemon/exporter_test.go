@@ -3,12 +3,16 @@ package daemon
 import (
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"golang.org/x/crypto/bcrypt"
@@ -65,4 +69,38 @@ func TestMetricsBehindTLSAndAPassword(t *testing.T) {
 	expect("http", "right", http.StatusBadRequest)
 	reload("", users)
 	expect("http", "wrong", http.StatusOK)
+}
+
+func TestAScraperThatHangsUpIsNoWarning(t *testing.T) {
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+	asked, results := make(chan struct{}, 1), make(chan error, 1)
+	e := newExporter(func() (metrics.Snapshot, error) {
+		asked <- struct{}{}
+		return metrics.Snapshot{}, <-results
+	}, slog.New(slog.NewTextHandler(log, nil)))
+	if err := e.listen("127.0.0.1:0", ""); err != nil {
+		t.Fatal(err)
+	}
+	e.serve()
+	for _, result := range []error{nil, errors.New("no statistics")} {
+		conn, err := net.Dial("tcp", e.address())
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = io.WriteString(conn, "GET /metrics HTTP/1.0\r\n\r\n")
+		<-asked
+		if err := errors.Join(err, conn.(*net.TCPConn).SetLinger(0), conn.Close()); err != nil {
+			t.Fatal(err)
+		}
+		results <- result
+	}
+	e.close()
+	text, err := os.ReadFile(log.Name())
+	if err != nil || strings.Count(string(text), "level=WARN") != 1 || !strings.Contains(string(text), "no statistics") {
+		t.Errorf("want one warning, of the failure to read; got %v:\n%s", err, text)
+	}
 }

@@ -145,9 +145,7 @@ func TestDaemonSet(t *testing.T) {
 		t.Run("dashboard", prometheus.testDashboard)
 		t.Run("alerts name real metrics", prometheus.testAlertMetrics)
 		code := daemon.Stop()
-		// Prometheus hangs up on a scrape that a slow start holds past its timeout.
-		log := strings.ReplaceAll(daemon.Log(), `level=WARN msg="error encoding and sending metric family: write`, "")
-		if code != 0 || strings.Contains(log, "level=WARN") {
+		if code != 0 || strings.Contains(daemon.Log(), "level=WARN") {
 			t.Errorf("the daemon exited with %d, and said:\n%s", code, daemon.Log())
 		}
 	})
