@@ -87,6 +87,7 @@ struct task_struct {
 	struct task_group *sched_task_group;
 	unsigned int policy;
 	int nr_cpus_allowed;
+	unsigned short migration_disabled;
 	const struct cpumask *cpus_ptr;
 	struct cpumask cpus_mask;
 	int exit_state;

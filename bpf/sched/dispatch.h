@@ -29,6 +29,8 @@ struct choice {
 	/* How far plain work may run ahead of what is queued: busy threads then switch half as
 	 * often. */
 	u64 lead;
+	/* When the first of the urgent queue is due, if it is parked; else 0. */
+	u64 parked_until;
 	u32 cpu;
 	u32 claim;
 	/*
@@ -37,7 +39,6 @@ struct choice {
 	 */
 	bool owes_jobs;
 	bool has_waiter;
-	bool has_parked;
 	bool has_job_over_share;
 };
 
@@ -68,7 +69,7 @@ __noinline int take_urgent(struct choice *ch)
 		return false;
 	is_there = peek(queue_here(ch, TIER_URGENT), ch->cpu, &head);
 	is_due = is_there && !before(ch->now + URGENCY_MASK, head.key);
-	ch->has_parked = is_there && !is_due;
+	ch->parked_until = is_there && !is_due ? head.key : 0;
 	if (pay_floor(ch, is_due))
 		return true;
 	if (!is_due)
@@ -220,7 +221,7 @@ __noinline int take_next(struct choice *ch)
 	if (nr_llcs > 1 && steal(ch->cpu, ch->now))
 		return true;
 	/* Nobody wants the CPU, so a parked launcher may as well have it back. */
-	return ch->claim == CLAIM_NONE && ch->has_parked && take(queue_here(ch, TIER_URGENT));
+	return ch->claim == CLAIM_NONE && ch->parked_until && take(queue_here(ch, TIER_URGENT));
 }
 
 __noinline int has_any_for(u32 cpu)
@@ -254,6 +255,8 @@ __noinline int continue_task(struct task_struct *p __trusted, struct task_ctx *t
 		offer_cpu(ch->cpu, t->sched.due_at);
 	else if (ch->claim == CLAIM_OVER_SHARE)
 		waive_debt(t, ch->cpu);
+	if (t->verdict.role == ROLE_LAUNCHER)
+		note_none_due(ch->cpu, earlier(ch->parked_until ?: ch->now + MSEC, ch->now + MSEC));
 	t->sched.due_at = 0;
 	t->sched.has_napped = false;
 	cpu_ctx(ch->cpu)->is_uncontended = !t->sched.has_yielded && !has_any_for(ch->cpu);

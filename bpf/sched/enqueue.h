@@ -99,6 +99,17 @@ static __always_inline bool is_prompt_kthread(struct task_struct *p, struct task
 	return is_within_share(t, clocks_for(cpu, true));
 }
 
+/*
+ * Whether @cpu, which was found busy, might now miss @p in the queue. Even a kick that turns out
+ * needless costs an interrupt. enqueue() holds the lock of @p's own CPU, so a task that is
+ * running there has yet to pass through dispatch(); and if @p is the one leaving, another is next.
+ */
+static __always_inline bool may_have_gone_idle(struct task_struct *p, u32 cpu)
+{
+	return cpu != scx_bpf_task_cpu(p) ||
+	       (cpu_ctx(cpu)->rank == RANK_VACANT && p != bpf_get_current_task_btf());
+}
+
 __noinline int queue_at_target(struct task_struct *p __trusted, struct task_ctx *t, u64 now)
 {
 	bool confined = is_confined(p), is_waiter;
@@ -137,8 +148,8 @@ __noinline int queue_at_target(struct task_struct *p __trusted, struct task_ctx 
 	} else if (t->sched.placement == PLACED_IDLE) {
 		scx_bpf_kick_cpu(cpu, 0);
 	} else if (cpu != bpf_get_smp_processor_id() || !cpu_ctx(cpu)->expects_handoff) {
-		/* The CPU may have run out of work since it was found busy. */
-		scx_bpf_kick_cpu(cpu, SCX(kick, KICK_IDLE));
+		if (may_have_gone_idle(p, cpu))
+			scx_bpf_kick_cpu(cpu, SCX(kick, KICK_IDLE));
 		end_long_turn(cpu);
 		call_in_offer(p, llc, now);
 	}

@@ -20,7 +20,7 @@
 /* A sync gets this long to flush the driver's queue, go to sleep, or find nothing to wait for. */
 #define SETTLE_NS (30 * USEC)
 
-#define MAX_RETURN_LATENCY_NS (500 * USEC)
+#define MAX_RETURN_LATENCY_NS MSEC
 
 static __always_inline bool is_spinning(const struct task_ctx *t)
 {
@@ -154,6 +154,24 @@ static __always_inline void call_in_offer(struct task_struct *p, u32 llc, u64 no
 	}
 }
 
+/* dispatch() has found nothing in the urgent queue that @cpu should run before @until. */
+static __always_inline void note_none_due(u32 cpu, u64 until)
+{
+	struct cpu_ctx *c = cpu_ctx(cpu);
+
+	c->none_due_until = until;
+	c->nr_not_due = nr_queued(llc_of(cpu), TIER_URGENT);
+}
+
+/* Linux 7.3 lets no tracing program walk a queue, so this goes by what dispatch() last saw. */
+static __always_inline bool may_have_urgent_due(u32 cpu, u64 now)
+{
+	const struct cpu_ctx *c = cpu_ctx(cpu);
+
+	return nr_queued(llc_of(cpu), TIER_URGENT) >
+	       (before(now, c->none_due_until) ? c->nr_not_due : 0);
+}
+
 /*
  * A probe cannot call into sched_ext, but a tracing program can. This one runs as the kernel
  * returns from a probe, so a launcher parks as its sync begins, and no timer has to poll for it.
@@ -174,10 +192,9 @@ int BPF_PROG(after_probe)
 	t->sched.has_napped = false;
 	now = bpf_ktime_get_ns();
 	until = lend_until(t, now);
-	/* Linux 7.3 lets no tracing program walk a queue, so dispatch() finds what is due. */
 	if ((until && (has_queued(llc, TIER_OTHER) || has_queued(llc, TIER_JOB))) ||
-	    has_queued(llc, TIER_URGENT))
-		cut_turn_at(cpu, now + SETTLE_NS + t->sync.return_latency_ns / 8);
+	    may_have_urgent_due(cpu, now))
+		cut_turn_at(cpu, now + SETTLE_NS + t->sync.return_latency_ns / 3);
 	else if (until)
 		offer_cpu(cpu, until);
 	return 0;

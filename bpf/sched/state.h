@@ -78,6 +78,9 @@ struct cpu_ctx {
 	u64 cut_at;
 	u64 unpark_at;
 	u64 weight;
+	/* Until then, this many tasks in the urgent queue are parked, or for other CPUs. */
+	u64 none_due_until;
+	s32 nr_not_due;
 	/* dispatch() leaves these for the task that it chose. */
 	u32 next_slice_ns;
 	bool protect_next;
@@ -119,9 +122,14 @@ static bool is_attached;
 #define node_of(cpu) (llc_info(llc_of(cpu))->node)
 #define cpu_at(position) (cpu_order[bounded(position, MAX_CPUS)])
 
+static __always_inline s32 nr_queued(u32 llc, enum tier tier)
+{
+	return scx_bpf_dsq_nr_queued(queue_of(llc, tier));
+}
+
 static __always_inline bool has_queued(u32 llc, enum tier tier)
 {
-	return scx_bpf_dsq_nr_queued(queue_of(llc, tier)) > 0;
+	return nr_queued(llc, tier) > 0;
 }
 
 static __always_inline void note_queued(u32 llc, enum tier tier, u64 now)

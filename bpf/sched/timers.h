@@ -40,12 +40,26 @@ static __always_inline void preempt_cpu(u32 cpu)
 	scx_bpf_kick_cpu(cpu, SCX(kick, KICK_PREEMPT));
 }
 
+/*
+ * A thread that is preempted while it is tied to its CPU, as in a BPF program, has its affinity
+ * rewritten on the way out and on the way back, which doubles the cost of the switch. So a cut
+ * gives it this long to get free, again and again up to the limit.
+ */
+#define UNTIE_NS (100 * USEC)
+#define UNTIE_LIMIT_NS (500 * USEC)
+
 /* A timer is never cancelled: it finds that the turn it was set for is over. */
 static int on_cut_timer(void *map, u32 *cpu, struct timer *timer)
 {
 	struct cpu_ctx *c = cpu_ctx(*cpu);
+	u64 now = bpf_ktime_get_ns();
 
-	if (is_attached && c->cut_at && !before(bpf_ktime_get_ns(), c->cut_at))
+	if (!is_attached || !c->cut_at || before(now, c->cut_at))
+		return 0;
+	if (bpf_get_current_task_btf()->migration_disabled &&
+	    before(now, c->cut_at + UNTIE_LIMIT_NS))
+		start_timer(cut_timers, *cpu, now + UNTIE_NS);
+	else
 		preempt_cpu(*cpu);
 	return 0;
 }
