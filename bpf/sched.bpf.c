@@ -86,8 +86,9 @@ void BPF_PROG(stoker_dispatch, s32 cpu, struct task_struct *prev)
 	charge(prev, t, cpu, ch.now);
 	ch.claim = claim_of(prev, t, cpu, ch.now);
 	ch.vtime = t->sched.vtime;
-	ch.owes_jobs = ch.claim == CLAIM_PROXY_YIELD &&
-		       has_used_half_its_lead(t, clocks_for(cpu, is_confined(prev)));
+	ch.owes_jobs = ch.claim == CLAIM_PROXY_YIELD && has_queued(llc_of(cpu), TIER_JOB) &&
+		       (has_used_half_its_lead(t, clocks_for(cpu, is_confined(prev))) ||
+			has_stalled_driver(cpu, ch.now));
 	ch.lead = t->sched.is_idle_class ? 0 : min(to_virtual(t, TURN_NS * 3 / 4), TURN_NS * 3 / 4);
 	if (take_next(&ch))
 		count(nr_handoffs, t->sched.has_yielded);

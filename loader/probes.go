@@ -52,6 +52,7 @@ var entryPoints = map[Library]map[policy.Probe][]string{
 // probed is one library file with probes on it.
 type probed struct {
 	executable *link.Executable
+	patchers   patchers
 	offsets    map[policy.Probe][]uint64
 	flags      senseCookieFlag
 	resources  closers
@@ -61,7 +62,7 @@ type probed struct {
 // closed. The caller may close lib. Calls into a libcuda that is not trusted count only in
 // confirmed processes, and calls into a libnccl only inside a job.
 func (e *Engine) Probe(lib *os.File, kind Library, trusted bool) (_ io.Closer, err error) {
-	p := &probed{}
+	p := &probed{patchers: patchers{e.sense.Patchers}}
 	if p.offsets, err = findEntryPoints(lib, kind); err != nil {
 		return nil, err
 	}
@@ -86,7 +87,9 @@ func (e *Engine) Probe(lib *os.File, kind Library, trusted bool) (_ io.Closer, e
 func (e *Engine) attachProbes(p *probed) error {
 	// The return probe goes first, so that no thread is seen entering a sync and never leaving.
 	if syncs := p.offsets[policy.ProbeSync]; len(syncs) > 0 && !returnProbesKill(runtime.GOARCH, kernelRelease()) {
-		l, err := p.executable.UretprobeMulti(nil, e.sense.ProbeSyncReturn, &link.UprobeMultiOptions{Addresses: syncs})
+		l, err := p.patchers.attach(func() (link.Link, error) {
+			return p.executable.UretprobeMulti(nil, e.sense.ProbeSyncReturn, &link.UprobeMultiOptions{Addresses: syncs})
+		})
 		if err != nil {
 			return err
 		}
@@ -121,7 +124,9 @@ func (e *Engine) attachProbes(p *probed) error {
 func (p *probed) attach(probe policy.Probe, program *ebpf.Program, window uint32) (io.Closer, error) {
 	offsets := p.offsets[probe]
 	cookies := slices.Repeat([]uint64{uint64(window)<<32 | uint64(p.flags)}, len(offsets))
-	return p.executable.UprobeMulti(nil, program, &link.UprobeMultiOptions{Addresses: offsets, Cookies: cookies})
+	return p.patchers.attach(func() (link.Link, error) {
+		return p.executable.UprobeMulti(nil, program, &link.UprobeMultiOptions{Addresses: offsets, Cookies: cookies})
+	})
 }
 
 // CheckLibrary reports why Probe would find nothing to attach to in lib, if so.

@@ -44,6 +44,7 @@ const (
 	schedMapGroups           = "groups"
 	schedMapJobs             = "jobs"
 	schedMapMasks            = "masks"
+	schedMapPatchers         = "patchers"
 	schedMapPolicy           = "policy"
 	schedMapProcesses        = "processes"
 	schedMapReleaseTimer     = "release_timer"
@@ -148,6 +149,7 @@ type schedMapSpecs struct {
 	Groups        *ebpf.MapSpec `ebpf:"groups"`
 	Jobs          *ebpf.MapSpec `ebpf:"jobs"`
 	Masks         *ebpf.MapSpec `ebpf:"masks"`
+	Patchers      *ebpf.MapSpec `ebpf:"patchers"`
 	Policy        *ebpf.MapSpec `ebpf:"policy"`
 	Processes     *ebpf.MapSpec `ebpf:"processes"`
 	ReleaseTimer  *ebpf.MapSpec `ebpf:"release_timer"`
@@ -202,6 +204,7 @@ type schedMaps struct {
 	Groups        *ebpf.Map `ebpf:"groups"`
 	Jobs          *ebpf.Map `ebpf:"jobs"`
 	Masks         *ebpf.Map `ebpf:"masks"`
+	Patchers      *ebpf.Map `ebpf:"patchers"`
 	Policy        *ebpf.Map `ebpf:"policy"`
 	Processes     *ebpf.Map `ebpf:"processes"`
 	ReleaseTimer  *ebpf.Map `ebpf:"release_timer"`
@@ -222,6 +225,7 @@ func (m *schedMaps) Close() error {
 		m.Groups,
 		m.Jobs,
 		m.Masks,
+		m.Patchers,
 		m.Policy,
 		m.Processes,
 		m.ReleaseTimer,

@@ -375,6 +375,7 @@ const (
 	senseMapEvents           = "events"
 	senseMapGroups           = "groups"
 	senseMapJobs             = "jobs"
+	senseMapPatchers         = "patchers"
 	senseMapPolicy           = "policy"
 	senseMapProcesses        = "processes"
 	senseMapStats            = "stats"
@@ -478,6 +479,7 @@ type senseMapSpecs struct {
 	Events        *ebpf.MapSpec `ebpf:"events"`
 	Groups        *ebpf.MapSpec `ebpf:"groups"`
 	Jobs          *ebpf.MapSpec `ebpf:"jobs"`
+	Patchers      *ebpf.MapSpec `ebpf:"patchers"`
 	Policy        *ebpf.MapSpec `ebpf:"policy"`
 	Processes     *ebpf.MapSpec `ebpf:"processes"`
 	Stats         *ebpf.MapSpec `ebpf:"stats"`
@@ -523,6 +525,7 @@ type senseMaps struct {
 	Events        *ebpf.Map `ebpf:"events"`
 	Groups        *ebpf.Map `ebpf:"groups"`
 	Jobs          *ebpf.Map `ebpf:"jobs"`
+	Patchers      *ebpf.Map `ebpf:"patchers"`
 	Policy        *ebpf.Map `ebpf:"policy"`
 	Processes     *ebpf.Map `ebpf:"processes"`
 	Stats         *ebpf.Map `ebpf:"stats"`
@@ -539,6 +542,7 @@ func (m *senseMaps) Close() error {
 		m.Events,
 		m.Groups,
 		m.Jobs,
+		m.Patchers,
 		m.Policy,
 		m.Processes,
 		m.Stats,

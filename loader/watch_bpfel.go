@@ -90,6 +90,7 @@ const (
 	watchMapHistories     = "histories"
 	watchMapJobs          = "jobs"
 	watchMapLedgers       = "ledgers"
+	watchMapPatchers      = "patchers"
 	watchMapPolicy        = "policy"
 	watchMapProcesses     = "processes"
 	watchMapRivals        = "rivals"
@@ -172,6 +173,7 @@ type watchMapSpecs struct {
 	Histories     *ebpf.MapSpec `ebpf:"histories"`
 	Jobs          *ebpf.MapSpec `ebpf:"jobs"`
 	Ledgers       *ebpf.MapSpec `ebpf:"ledgers"`
+	Patchers      *ebpf.MapSpec `ebpf:"patchers"`
 	Policy        *ebpf.MapSpec `ebpf:"policy"`
 	Processes     *ebpf.MapSpec `ebpf:"processes"`
 	Rivals        *ebpf.MapSpec `ebpf:"rivals"`
@@ -222,6 +224,7 @@ type watchMaps struct {
 	Histories     *ebpf.Map `ebpf:"histories"`
 	Jobs          *ebpf.Map `ebpf:"jobs"`
 	Ledgers       *ebpf.Map `ebpf:"ledgers"`
+	Patchers      *ebpf.Map `ebpf:"patchers"`
 	Policy        *ebpf.Map `ebpf:"policy"`
 	Processes     *ebpf.Map `ebpf:"processes"`
 	Rivals        *ebpf.Map `ebpf:"rivals"`
@@ -241,6 +244,7 @@ func (m *watchMaps) Close() error {
 		m.Histories,
 		m.Jobs,
 		m.Ledgers,
+		m.Patchers,
 		m.Policy,
 		m.Processes,
 		m.Rivals,

@@ -49,6 +49,8 @@ SPARSE_HASH(jobs, u32, struct job, MAX_JOBS);
 SPARSE_HASH(groups, u64, struct group, MAX_CGROUPS);
 SPARSE_HASH(cgroup_classes, u64, struct assignment, MAX_CGROUPS);
 SPARSE_HASH(user_classes, u32, struct assignment, 4096);
+/* The daemon's threads that are putting probes on or taking them off. */
+SPARSE_HASH(patchers, u32, u8, 256);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);

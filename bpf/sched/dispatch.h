@@ -10,6 +10,10 @@
 /* While a job's thread is passed over, turns are this short, so that it is soon due again. */
 #define PASSING_SLICE_NS MSEC
 
+/* How long a launcher or proxy waits in the job queue while proxies yield, and how far back. */
+#define STALLED_NS (2 * MSEC)
+#define STALLED_SEARCH 8
+
 /* What the task that has been running asks for. */
 enum claim {
 	CLAIM_NONE, /* it sleeps, is throttled, or moves away */
@@ -85,6 +89,23 @@ __noinline int take_urgent(struct choice *ch)
 			return false;
 	}
 	return take(queue_here(ch, TIER_URGENT));
+}
+
+/* Whether a launcher or proxy, which a collective may be waiting for, is held in the job queue. */
+__noinline int has_stalled_driver(u32 cpu, u64 now)
+{
+	u32 seen = 0;
+
+	for_queued(p, queue_of(llc_of(cpu), TIER_JOB)) {
+		const struct task_ctx *t = known_task(p);
+
+		if (t && drives_gpu(t) && !within(t->queued_at, now, STALLED_NS) &&
+		    may_run_on(p, cpu))
+			return true;
+		if (++seen == STALLED_SEARCH)
+			break;
+	}
+	return false;
 }
 
 __noinline int take_job(struct choice *ch)

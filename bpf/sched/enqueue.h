@@ -112,7 +112,7 @@ static __always_inline bool may_have_gone_idle(struct task_struct *p, u32 cpu)
 
 __noinline int queue_at_target(struct task_struct *p __trusted, struct task_ctx *t, u64 now)
 {
-	bool confined = is_confined(p), is_waiter;
+	bool confined = is_confined(p), is_waiter, has_jobs;
 	enum tier tier = TIER_OTHER;
 	u32 cpu, llc;
 	u64 key;
@@ -122,6 +122,7 @@ __noinline int queue_at_target(struct task_struct *p __trusted, struct task_ctx 
 	cpu = t->sched.target;
 	llc = llc_of(cpu);
 	key = t->sched.vtime;
+	has_jobs = within(llc_ctx(llc)->job_queued_at, now, QUEUED_HORIZON_NS);
 	if (t->sched.is_boosted) {
 		tier = tier_of(t, cpu, confined);
 		/* Waiters of any role queue together, where dispatch() can tell them from work. */
@@ -132,8 +133,12 @@ __noinline int queue_at_target(struct task_struct *p __trusted, struct task_ctx 
 			tier = TIER_URGENT;
 		if (tier == TIER_URGENT)
 			key = urgent_key(is_waiter ? URGENT_WAITER : URGENT_WORK, now);
-	} else if (is_percpu_kthread(p) &&
-		   within(llc_ctx(llc)->job_queued_at, now, QUEUED_HORIZON_NS)) {
+	} else if (has_jobs && lookup(patchers, (u32)p->pid)) {
+		/* It locks the memory map of each process with the library, and launchers wait. */
+		t->sched.is_rescued = true;
+		tier = TIER_URGENT;
+		key = urgent_key(URGENT_WORK, now);
+	} else if (has_jobs && is_percpu_kthread(p)) {
 		/* Where jobs crowd the CPU, its turn on the floor could be seconds away. */
 		t->sched.vtime = clocks_for(cpu, true)->other;
 		tier = TIER_URGENT;
