@@ -48,6 +48,26 @@ struct choice {
 
 #define queue_here(ch, tier) queue_of(llc_of((ch)->cpu), tier)
 
+__noinline int count_if_other(u32 *nr, u32 cpu)
+{
+	if (nr)
+		*nr += cpu_ctx(cpu)->rank == RANK_OTHER;
+	return 0;
+}
+
+/* Whether the thread that the floor would run can use CPUs of the LLC that already provide it. */
+__noinline int has_floor_elsewhere(u32 cpu, u32 percent)
+{
+	const volatile struct llc_info *llc = llc_info(llc_of(cpu));
+	struct head head = {};
+	u32 nr = 0;
+
+	for_range(i, llc->nr_cpus)
+		count_if_other(&nr, cpu_at(llc->first + i));
+	return nr * 100 >= percent * llc->nr_cpus &&
+	       peek(queue_of(llc_of(cpu), TIER_OTHER), cpu, &head) && !head.is_confined;
+}
+
 static __always_inline bool pay_floor(struct choice *ch, bool is_urgent_due)
 {
 	const struct policy *pol = get_policy();
@@ -55,7 +75,13 @@ static __always_inline bool pay_floor(struct choice *ch, bool is_urgent_due)
 
 	/* The debt can wait a little for a better moment than a launcher's return. */
 	if (!pol || c->floor_debt_ns < (s64)((is_urgent_due ? 3 : 1) * FLOOR_PIECE_NS) ||
-	    ch->claim == CLAIM_OTHER || !take(queue_here(ch, TIER_OTHER)))
+	    ch->claim == CLAIM_OTHER)
+		return false;
+	if (ch->claim == CLAIM_URGENT && has_floor_elsewhere(ch->cpu, pol->other_floor_percent)) {
+		c->floor_debt_ns = 0;
+		return false;
+	}
+	if (!take(queue_here(ch, TIER_OTHER)))
 		return false;
 	c->next_slice_ns = (u64)c->floor_debt_ns * 100 / (100 - pol->other_floor_percent);
 	c->protect_next = true;
