@@ -144,7 +144,7 @@ static __always_inline void note_lateness(struct sync_history *h, bool is_late)
 		h->resting = 16U << h->backoff;
 		h->backoff = min(h->backoff + 1, MAX_BACKOFF);
 		h->late_rate = LATE_RATE_LIMIT * 3 / 4;
-	} else if (h->late_rate < LATE_RATE_LIMIT / 8) {
+	} else if (h->late_rate < LATE_RATE_LIMIT / 2) {
 		h->backoff = 0;
 	}
 }
