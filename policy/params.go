@@ -6,7 +6,7 @@ import "time"
 type Params struct {
 	// MaxBoost bounds what a role, phase and class together multiply a thread's weight by: 1 to 1,000.
 	MaxBoost uint32
-	// OtherFloorPercent is the share of a contended CPU that work outside GPU jobs keeps: 1 to 50.
+	// OtherFloorPercent is the share of contended CPUs that work outside GPU jobs keeps: 1 to 50.
 	OtherFloorPercent uint32
 	// Lending lets a thread that only waits, by spinning or yielding, give its CPU away.
 	Lending bool

@@ -50,8 +50,10 @@ struct choice {
 
 __noinline int count_if_other(u32 *nr, u32 cpu)
 {
+	const struct cpu_ctx *c = cpu_ctx(cpu);
+
 	if (nr)
-		*nr += cpu_ctx(cpu)->rank == RANK_OTHER;
+		*nr += c->rank == RANK_OTHER && !c->is_uncontended;
 	return 0;
 }
 

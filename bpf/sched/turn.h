@@ -9,10 +9,11 @@
 /* A thread that competes for longer than this at a time counts in its cgroup's and job's load. */
 #define HEAVY_NS MSEC
 
-/* With nobody to give the CPU to, a review at every tick would only cost its thread time. */
+/*
+ * With nobody to give the CPU to, a review at every tick would only cost its thread time. Quota and
+ * the floor are charged at the end of a turn, so it must stay well within a period of cpu.max.
+ */
 #define UNCONTENDED_SLICE_NS (20 * MSEC)
-/* A review that lands between two syncs holds up the GPU, and their probes keep the role fresh. */
-#define UNCONTENDED_SYNCING_SLICE_NS (250 * MSEC)
 
 /* A waker whose bursts are this short sleeps sooner than an idle CPU would wake. */
 #define HANDOFF_BURST_NS (20 * USEC)
@@ -62,13 +63,6 @@ __noinline u32 short_turn(const struct task_ctx *t, u32 cpu, u64 slice, u64 now)
 	return turn == ~0U ? 0 : turn;
 }
 
-static __always_inline u64 uncontended_slice(const struct task_ctx *t, u64 now)
-{
-	return within(t->waited_at, now, UNCONTENDED_SYNCING_SLICE_NS) ?
-		       UNCONTENDED_SYNCING_SLICE_NS :
-		       UNCONTENDED_SLICE_NS;
-}
-
 /* A thread has had to queue for @cpu. */
 static __always_inline void end_long_turn(u32 cpu)
 {
@@ -96,7 +90,7 @@ static __always_inline int begin_turn(struct task_struct *p, struct task_ctx *t,
 	phase = &pol->phases[bounded(t->phase, NR_PHASES)];
 	slice = phase->slice_ns ?: role->slice_ns;
 	if (c->is_uncontended)
-		slice = max(slice, uncontended_slice(t, now));
+		slice = max(slice, UNCONTENDED_SLICE_NS);
 
 	/* Its far-off virtual time must not drag the clocks along. */
 	if (t->sched.is_rescued)
