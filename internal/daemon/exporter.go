@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -128,10 +129,7 @@ func (e *exporter) serve() {
 type scrapeErrors struct{ promhttp.Logger }
 
 func (s scrapeErrors) Println(values ...any) {
-	if !slices.ContainsFunc(values, func(value any) bool {
-		err, _ := value.(error)
-		return errors.As(err, new(*net.OpError))
-	}) {
+	if !strings.HasPrefix(fmt.Sprint(values...), "error encoding and sending") {
 		s.Logger.Println(values...)
 	}
 }
