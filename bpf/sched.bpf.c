@@ -39,6 +39,8 @@ void BPF_PROG(stoker_enqueue, struct task_struct *p, u64 flags)
 {
 	struct task_ctx *t = task_ctx(p);
 	u32 cpu = scx_bpf_task_cpu(p);
+	/* The CPU is going idle, and would not look at its queues again. */
+	bool is_last = flags & SCX(enq, ENQ_LAST), has_work = is_last && has_any_for(cpu);
 	u64 now;
 
 	if (!t) {
@@ -55,14 +57,14 @@ void BPF_PROG(stoker_enqueue, struct task_struct *p, u64 flags)
 		throttle(p, t, now);
 	} else if (is_prompt_kthread(p, t, cpu)) {
 		insert_local(p, SCX(enq, ENQ_PREEMPT));
-	} else if (!(flags & SCX(enq, ENQ_LAST)) && should_park(p, t, cpu, now)) {
+	} else if (!is_last && should_park(p, t, cpu, now)) {
 		park(p, t, cpu, now);
 	} else {
 		run_or_queue(p, t, cpu, now);
-		/* The CPU is going idle, and would not look at its queues again. */
-		if (flags & SCX(enq, ENQ_LAST) && t->sched.target == cpu)
-			scx_bpf_kick_cpu(cpu, 0);
+		has_work |= t->sched.target == cpu;
 	}
+	if (is_last && has_work)
+		scx_bpf_kick_cpu(cpu, 0);
 	t->sched.placement = PLACED_NOWHERE;
 }
 
@@ -92,7 +94,7 @@ void BPF_PROG(stoker_dispatch, s32 cpu, struct task_struct *prev)
 	ch.lead = t->sched.is_idle_class ? 0 : min(to_virtual(t, TURN_NS * 3 / 4), TURN_NS * 3 / 4);
 	if (take_next(&ch))
 		count(nr_handoffs, t->sched.has_yielded);
-	else if (ch.claim != CLAIM_NONE)
+	else if (ch.claim != CLAIM_NONE && !((has_smt || has_nodes) && move_away(prev, t, &ch)))
 		continue_task(prev, t, &ch);
 	if (!t->sched.is_counted && !within(t->woke_at, ch.now, HEAVY_NS))
 		join_load(t);

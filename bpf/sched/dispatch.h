@@ -284,22 +284,27 @@ __noinline int has_any_for(u32 cpu)
 	return false;
 }
 
-/* Gives @p, which has been running, another turn: here, or on an idle CPU that suits it better. */
+/* Sends @p, which has been running, to an idle CPU that suits it better, and refills this one. */
+__noinline int move_away(struct task_struct *p __trusted, struct task_ctx *t, struct choice *ch)
+{
+	s32 better;
+
+	if (!t || !ch || (better = claim_better_cpu(p, ch->cpu, home_node(t))) < 0)
+		return false;
+	t->sched.due_at = 0;
+	t->sched.target = better;
+	t->sched.placement = PLACED_IDLE;
+	*ch = (struct choice){ .cpu = ch->cpu, .now = ch->now };
+	take_next(ch);
+	return true;
+}
+
+/* Gives @p, which has been running, another turn. */
 __noinline int continue_task(struct task_struct *p __trusted, struct task_ctx *t,
 			     const struct choice *ch)
 {
-	s32 better = -1;
-
 	if (!t || !ch)
 		return 0;
-	if (has_smt || has_nodes)
-		better = claim_better_cpu(p, ch->cpu, home_node(t));
-	if (better >= 0) {
-		t->sched.due_at = 0;
-		t->sched.target = better;
-		t->sched.placement = PLACED_IDLE;
-		return 0;
-	}
 	if (ch->claim == CLAIM_LEND && is_spinning(t))
 		offer_cpu(ch->cpu, t->sched.due_at);
 	else if (ch->claim == CLAIM_OVER_SHARE)

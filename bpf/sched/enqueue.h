@@ -102,7 +102,8 @@ static __always_inline bool is_prompt_kthread(struct task_struct *p, struct task
 /*
  * Whether @cpu, which was found busy, might now miss @p in the queue. Even a kick that turns out
  * needless costs an interrupt. enqueue() holds the lock of @p's own CPU, so a task that is
- * running there has yet to pass through dispatch(); and if @p is the one leaving, another is next.
+ * running there has yet to pass through dispatch(), or through enqueue() with ENQ_LAST, which looks
+ * at the queues. If @p is the one leaving, another is next or that flag is set.
  */
 static __always_inline bool may_have_gone_idle(struct task_struct *p, u32 cpu)
 {

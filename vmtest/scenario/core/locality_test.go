@@ -106,3 +106,19 @@ func TestLauncherGetsACore(t *testing.T) {
 		}))
 	})
 }
+
+func TestALauncherThatMovesLeavesNoThreadWaiting(t *testing.T) {
+	stage.Run(t, vmtest.Guest{Cores: 3, Threads: 2}, func(t *testing.T, _ *stage.Stage) {
+		confineObservers(t, "4-5")
+		stage.Root.Spinners(t, 1, "cpus=4")
+		pinned := stage.Root.Spinners(t, 1, "cpus=8")
+		// It joins the pinned thread for a moment, and is then free to leave for the idle core.
+		job := stage.Root.Script(t, "gpu ready=launcher repeat [ cpus=8 launch=100 sync burn=1000 cpus=0xf launch=100 sync burn=200000 ]")
+		stage.AwaitRoles(t, job)
+		stage.Expect(t, "the part of the samples in which the pinned thread has run", stage.Range{Least: 0.85, Most: 1}, 4*time.Second, sampled(func(count func(bool)) {
+			before := vmtest.CPUTime(t, pinned.PID)
+			time.Sleep(30 * time.Millisecond)
+			count(vmtest.CPUTime(t, pinned.PID) > before)
+		}))
+	})
+}
