@@ -13,12 +13,14 @@ import (
 const (
 	schedExtDir = "/sys/kernel/sched_ext"
 	orObserve   = `or use "stoker run --observe"`
+	// hostPIDs is what /proc/PID/ns/pid reads in the first namespace, whose number the kernel fixes.
+	hostPIDs = "pid:[4026531836]"
 )
 
 // Obstacles are what stands in stoker's way on this machine. Each reads "cause; remedy", or is nil.
 type Obstacles struct {
 	// These stop both modes.
-	NotRoot, NoBTF error
+	NotRoot, NoBTF, PIDNamespace error
 	// These stop only scheduling.
 	NoSchedExt, Isolation, OtherScheduler, CgroupV1 error
 }
@@ -31,6 +33,10 @@ func FindObstacles() (o Obstacles) {
 	if _, err := os.Stat("/sys/kernel/btf/vmlinux"); err != nil {
 		o.NoBTF = fmt.Errorf("kernel %s was built without CONFIG_DEBUG_INFO_BTF; boot one that has it (6.6 or later)",
 			kernelRelease())
+	}
+	// BPF and NVML report the host's ids, which would name other processes here.
+	if namespace, err := os.Readlink("/proc/self/ns/pid"); err == nil && namespace != hostPIDs {
+		o.PIDNamespace = errors.New("this is a PID namespace, which hides the host's processes; run on the host, or with hostPID: true or --pid=host")
 	}
 	if _, err := os.Stat(schedExtDir); err != nil {
 		o.NoSchedExt = fmt.Errorf("kernel %s was built without CONFIG_SCHED_CLASS_EXT; boot one that has it (6.12 or later), %s",
@@ -59,7 +65,7 @@ func CheckScheduler() error {
 
 func checkBPF() error {
 	o := FindObstacles()
-	return cmp.Or(o.NotRoot, o.NoBTF)
+	return cmp.Or(o.NotRoot, o.NoBTF, o.PIDNamespace)
 }
 
 // TrySensing loads a private copy of the sensing side, attaches a hook of each kind, and removes

@@ -131,9 +131,7 @@ func (f Facts) privileges() (checks []Check) {
 	if strings.Contains(f.Lockdown, "[confidentiality]") {
 		checks = append(checks, fault(Fail, "the kernel is locked down, so BPF may not read its memory", "boot with lockdown=integrity"))
 	}
-	if !f.HasHostPIDs {
-		checks = append(checks, fault(Fail, "this is a PID namespace, which hides the host's processes", "run on the host, or with hostPID: true or --pid=host"))
-	}
+	checks = append(checks, faults(Fail, f.PIDNamespace)...)
 	return orElse("root, with the capabilities that probes need", checks)
 }
 

@@ -19,7 +19,7 @@ import (
 
 func fitMachine() Facts {
 	return Facts{
-		Release: "6.18.2", TimesSyncs: true, HasUprobes: true, HasSystemd: true, HasHostPIDs: true, Capabilities: math.MaxUint64,
+		Release: "6.18.2", TimesSyncs: true, HasUprobes: true, HasSystemd: true, Capabilities: math.MaxUint64,
 		Lockdown: "none [integrity] confidentiality", Config: config.Default(),
 		Daemon: &control.Status{Mode: policy.ModeSchedule, Attached: true}, NVML: gpu.OK, Devices: []policy.Device{{}},
 		Libraries: []probes.Sighting{{Library: probes.Library{Path: "/lib/libcuda.so.1", Kind: probes.CUDA, Trusted: true}}},
@@ -47,7 +47,7 @@ func TestEachFaultIsFoundAloneAndHasARemedy(t *testing.T) {
 		"a user":                  {func(f *Facts) { f.NotRoot, f.Capabilities = obstacle, 0 }, "warn privileges"},
 		"a weak root":             {func(f *Facts) { f.Capabilities = 0 }, "fail privileges"},
 		"lockdown":                {func(f *Facts) { f.Lockdown = "none integrity [confidentiality]" }, "fail privileges"},
-		"a container":             {func(f *Facts) { f.HasHostPIDs = false }, "fail privileges"},
+		"a container":             {func(f *Facts) { f.PIDNamespace = obstacle }, "fail privileges"},
 		"two conflicts":           {func(f *Facts) { f.Isolation, f.CgroupV1 = obstacle, obstacle }, "fail conflicts, fail conflicts"},
 		"another scheduler":       {func(f *Facts) { f.OtherScheduler, f.Daemon.Attached = obstacle, false }, "fail conflicts, fail daemon"},
 		"no driver":               {func(f *Facts) { f.NVML = gpu.Absent }, "warn driver"},

@@ -29,7 +29,7 @@ type Facts struct {
 	loader.Obstacles
 	Release string
 	// TimesSyncs is false on the kernels whose return probes kill processes under seccomp.
-	TimesSyncs, HasUprobes, HasSystemd, HasHostPIDs bool
+	TimesSyncs, HasUprobes, HasSystemd bool
 	// Lockdown is the kernel's list of levels, with the one in force in brackets.
 	Lockdown string
 	// Capabilities is the mask of this process's effective ones.
@@ -56,11 +56,7 @@ type Facts struct {
 	SurveyError error
 }
 
-const (
-	daemonTimeout = 10 * time.Second
-	// hostPIDs is what /proc/PID/ns/pid reads in the first namespace, whose number the kernel fixes.
-	hostPIDs = "pid:[4026531836]"
-)
+const daemonTimeout = 10 * time.Second
 
 // Gather looks at this machine. An empty configPath means the default file.
 func Gather(ctx context.Context, configPath, socket string) Facts {
@@ -70,8 +66,6 @@ func Gather(ctx context.Context, configPath, socket string) Facts {
 		HasUprobes: exists("/sys/bus/event_source/devices/uprobe"), HasSystemd: exists("/run/systemd/system"),
 		Capabilities: capabilities(), Libraries: installedCUDA("/"),
 	}
-	namespace, err := os.Readlink("/proc/self/ns/pid")
-	f.HasHostPIDs = err != nil || namespace == hostPIDs // A kernel without namespaces has no link.
 	if f.Config, f.ConfigError = config.Load(configPath); f.ConfigError != nil {
 		f.Config = config.Default()
 	}

@@ -79,7 +79,7 @@ func canScheduleHost() bool {
 		return false
 	}
 	o := loader.FindObstacles()
-	return rig.HasSchedExt() && cmp.Or(o.NoBTF, o.Isolation, o.OtherScheduler, o.CgroupV1) == nil
+	return rig.HasSchedExt() && cmp.Or(o.NoBTF, o.PIDNamespace, o.Isolation, o.OtherScheduler, o.CgroupV1) == nil
 }
 
 // startDaemon keeps the host's own configuration out of it.

@@ -12,10 +12,11 @@ import (
 	"stoker/vmtest"
 )
 
-// expectRefusal checks that "stoker run" exits with one line, which has the cause and the next step.
-func expectRefusal(t *testing.T, user int, cause, nextStep string) {
+// expectRefusal checks that "stoker run", under any wrapper, exits with one line, which has the
+// cause and the next step.
+func expectRefusal(t *testing.T, user int, cause, nextStep string, wrapper ...string) {
 	t.Helper()
-	p := vmtest.Command{Argv: []string{vmtest.Binary(), "run"}, User: user}.Start(t)
+	p := vmtest.Command{Argv: append(wrapper, vmtest.Binary(), "run"), User: user}.Start(t)
 	vmtest.Eventually(t, "stoker to refuse", p.Exited)
 	if code, lines := p.Wait(), strings.Count(p.Log(), "\n"); code != 1 || lines != 1 {
 		t.Errorf("exit status %d and %d lines, want 1 and 1", code, lines)
@@ -46,6 +47,9 @@ func attachRival(t *testing.T) {
 
 func testRefusals(t *testing.T) {
 	t.Run("without root", func(t *testing.T) { expectRefusal(t, alice, "must run as root", "sudo") })
+	t.Run("in a PID namespace", func(t *testing.T) {
+		expectRefusal(t, 0, "PID namespace", "hostPID", "unshare", "--pid", "--fork")
+	})
 	t.Run("beside another scheduler", func(t *testing.T) {
 		attachRival(t)
 		awaitScheduler(t, "rival")
