@@ -8,8 +8,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -97,10 +97,10 @@ func (e *exporter) serve() {
 	if e.listener == nil || e.server != nil {
 		return
 	}
-	errorLog := slog.NewLogLogger(e.log.Handler(), slog.LevelWarn)
+	errorLog := slog.NewLogLogger(withoutHangUps{e.log.Handler()}, slog.LevelWarn)
 	mux := http.NewServeMux()
 	// The page is small, and compressing it would be a fifth of what a scrape costs.
-	options := promhttp.HandlerOpts{ErrorLog: scrapeErrors{errorLog}, MaxRequestsInFlight: maxScrapes, DisableCompression: true}
+	options := promhttp.HandlerOpts{ErrorLog: errorLog, MaxRequestsInFlight: maxScrapes, DisableCompression: true}
 	mux.Handle("GET /metrics", promhttp.HandlerFor(e.registry, options))
 	var conns atomic.Int32
 	server, listener := &http.Server{
@@ -124,14 +124,16 @@ func (e *exporter) serve() {
 	}()
 }
 
-// scrapeErrors logs why a scrape failed, unless the scraper hung up: anyone who can reach the
-// port could fill the journal that way.
-type scrapeErrors struct{ promhttp.Logger }
+// withoutHangUps logs why a scrape failed, unless the client left, as every TCP health check does.
+type withoutHangUps struct{ slog.Handler }
 
-func (s scrapeErrors) Println(values ...any) {
-	if !strings.HasPrefix(fmt.Sprint(values...), "error encoding and sending") {
-		s.Logger.Println(values...)
+var hangUp = regexp.MustCompile(`^error encoding and sending|^http: TLS handshake error .*: (EOF|connection reset by peer)$`)
+
+func (w withoutHangUps) Handle(ctx context.Context, record slog.Record) error {
+	if hangUp.MatchString(record.Message) {
+		return nil
 	}
+	return w.Handler.Handle(ctx, record)
 }
 
 // warningsOnly drops the toolkit's notes on what it listens to, which the daemon logs itself.

@@ -38,7 +38,10 @@ func TestMetricsBehindTLSAndAPassword(t *testing.T) {
 	tls := fmt.Sprintf("tls_server_config: {cert: %q, key: %q}\n",
 		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
 
-	e := newExporter(func() (metrics.Snapshot, error) { return metrics.Snapshot{}, nil }, slog.New(slog.DiscardHandler))
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	must(err)
+	defer log.Close()
+	e := newExporter(func() (metrics.Snapshot, error) { return metrics.Snapshot{}, nil }, slog.New(slog.NewTextHandler(log, nil)))
 	defer e.close()
 	file := filepath.Join(t.TempDir(), "web.yaml")
 	reload := func(webConfig, text string) {
@@ -66,6 +69,17 @@ func TestMetricsBehindTLSAndAPassword(t *testing.T) {
 	reload(file, users+tls)
 	expect("https", "right", http.StatusOK)
 	expect("https", "wrong", http.StatusUnauthorized)
+
+	healthCheck, err := net.Dial("tcp", e.address())
+	must(err)
+	defer healthCheck.Close()
+	must(healthCheck.(*net.TCPConn).CloseWrite())
+	_, err = io.ReadAll(healthCheck)
+	must(err)
+	if text, err := os.ReadFile(log.Name()); err != nil || strings.Contains(string(text), "level=WARN") {
+		t.Errorf("want no warning of a client that left before the handshake; got %v:\n%s", err, text)
+	}
+
 	expect("http", "right", http.StatusBadRequest)
 	reload("", users)
 	expect("http", "wrong", http.StatusOK)
