@@ -60,7 +60,7 @@ func FindObstacles() (o Obstacles) {
 // CheckScheduler reports why the scheduler cannot be attached on this machine, if it cannot.
 func CheckScheduler() error {
 	o := FindObstacles()
-	return cmp.Or(o.NotRoot, o.NoSchedExt, o.Isolation, o.OtherScheduler, o.CgroupV1)
+	return cmp.Or(o.NotRoot, o.NoBTF, o.PIDNamespace, o.NoSchedExt, o.Isolation, o.OtherScheduler, o.CgroupV1)
 }
 
 func checkBPF() error {
