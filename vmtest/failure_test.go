@@ -84,7 +84,7 @@ func TestBadGuestsFail(t *testing.T) {
 		{"time limit", vmtest.Guest{Timeout: time.Second}, "sleep 1000", "past its limit of 1s"},
 		{"refused by QEMU", vmtest.Guest{QEMUArgs: []string{"-nonsense"}}, "true", "-nonsense: invalid option"},
 		{"no such kernel", vmtest.Guest{Kernel: "latest"}, "true", "not a series"},
-		{"part of a socket", vmtest.Guest{MaxCPUs: 3}, "true", "a multiple of 2"},
+		{"negative size", vmtest.Guest{Cores: -1}, "true", "negative size"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			err := vmtest.Exec(t.Context(), c.guest, []string{"sh", "-c", c.script}, io.Discard)

@@ -26,8 +26,6 @@ type Guest struct {
 	Kernel string
 	// Sockets, Cores and Threads give the topology. If one is set, the others default to 1.
 	Sockets, Cores, Threads int
-	// MaxCPUs adds empty sockets until the kernel counts this many possible CPUs.
-	MaxCPUs int
 	// NUMA makes each socket a node.
 	NUMA bool
 	// MemoryMiB defaults to 2048.
@@ -46,14 +44,10 @@ func (g Guest) withDefaults() (Guest, error) {
 		g.Cores = 2
 	}
 	g.Sockets, g.Cores, g.Threads = cmp.Or(g.Sockets, 1), cmp.Or(g.Cores, 1), cmp.Or(g.Threads, 1)
-	g.MaxCPUs = cmp.Or(g.MaxCPUs, g.cpus())
 	g.MemoryMiB = cmp.Or(g.MemoryMiB, 2048)
 	g.Timeout = cmp.Or(g.Timeout, 10*time.Minute)
 	if min(g.Sockets, g.Cores, g.Threads, g.MemoryMiB) < 0 {
 		return g, fmt.Errorf("a guest cannot have a negative size: %+v", g)
-	}
-	if perSocket := g.Cores * g.Threads; g.MaxCPUs < g.cpus() || g.MaxCPUs%perSocket != 0 {
-		return g, fmt.Errorf("MaxCPUs is %d; it must be at least %d and a multiple of %d", g.MaxCPUs, g.cpus(), perSocket)
 	}
 	return g, nil
 }

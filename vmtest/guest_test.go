@@ -22,7 +22,7 @@ func wantFile(t *testing.T, path, want string) {
 }
 
 func TestPlainGuest(t *testing.T) {
-	g := vmtest.Guest{Sockets: 2, Cores: 1, Threads: 2, MaxCPUs: 6, NUMA: true}
+	g := vmtest.Guest{Sockets: 2, Cores: 1, Threads: 2, NUMA: true}
 	vmtest.Run(t, g, func(t *testing.T) {
 		t.Run("topology", checkTopology)
 		t.Run("files", checkFiles)
@@ -37,7 +37,6 @@ func TestPlainGuest(t *testing.T) {
 
 func checkTopology(t *testing.T) {
 	wantFile(t, "/sys/devices/system/cpu/online", "0-3")
-	wantFile(t, "/sys/devices/system/cpu/possible", "0-5")
 	wantFile(t, "/sys/devices/system/cpu/cpu2/topology/thread_siblings_list", "2-3")
 	wantFile(t, "/sys/devices/system/node/node1/cpulist", "2-3")
 	wantFile(t, "/sys/kernel/sched_ext/state", "disabled")

@@ -62,13 +62,13 @@ func (m machine) kernelParameters() string {
 }
 
 func (g Guest) topology() []string {
-	sockets, nodes := g.MaxCPUs/(g.Cores*g.Threads), 1
+	nodes := 1
 	if g.NUMA {
 		nodes = g.Sockets
 	}
 	nodeMiB := g.MemoryMiB / nodes
 	args := []string{
-		"-smp", fmt.Sprintf("%d,sockets=%d,cores=%d,threads=%d,maxcpus=%d", g.cpus(), sockets, g.Cores, g.Threads, g.MaxCPUs),
+		"-smp", fmt.Sprintf("%d,sockets=%d,cores=%d,threads=%d", g.cpus(), g.Sockets, g.Cores, g.Threads),
 		"-m", fmt.Sprintf("%dM", nodeMiB*nodes),
 	}
 	for node := range nodes { // shared, since virtiofsd reads and writes the guest's memory
@@ -79,9 +79,7 @@ func (g Guest) topology() []string {
 	}
 	for node := range nodes {
 		args = append(args, "-numa", fmt.Sprintf("node,nodeid=%d,memdev=mem%d", node, node))
-	}
-	for socket := range sockets {
-		args = append(args, "-numa", fmt.Sprintf("cpu,node-id=%d,socket-id=%d", socket%nodes, socket))
+		args = append(args, "-numa", fmt.Sprintf("cpu,node-id=%d,socket-id=%d", node, node))
 	}
 	return args
 }

@@ -30,7 +30,6 @@ func run() error {
 	flag.IntVar(&g.Sockets, "sockets", 0, "CPU sockets")
 	flag.IntVar(&g.Cores, "cores", 0, "cores in a socket")
 	flag.IntVar(&g.Threads, "threads", 0, "threads in a core")
-	flag.IntVar(&g.MaxCPUs, "maxcpus", 0, "possible CPUs, counting the absent ones")
 	flag.BoolVar(&g.NUMA, "numa", false, "a NUMA node for each socket")
 	flag.IntVar(&g.MemoryMiB, "memory", 0, "memory in MiB (default 2048)")
 	flag.DurationVar(&g.Timeout, "timeout", 0, "time limit (default 10m)")
