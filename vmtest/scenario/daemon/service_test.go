@@ -65,6 +65,8 @@ func TestService(t *testing.T) {
 			vmtest.Stoker(t, "mode", "observe")
 			awaitScheduler(t, "")
 			expectAll(t, vmtest.ReadFile(t, "/var/lib/stoker/mode.json"), "observe")
+			reload(t, "") // NVML would leave the new process out, which ends a job within two polls.
+			awaitStatus(t, "NVML to go", func(s status) bool { return s.GPUs == 0 })
 			awaitRole(t, runJob(t, system, bob).PID, "launcher")
 		})
 		t.Run("stop", func(t *testing.T) {
