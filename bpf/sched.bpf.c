@@ -116,6 +116,7 @@ void BPF_PROG(stoker_running, struct task_struct *p)
 	t->pause = PAUSE_QUEUED;
 	t->sched.due_at = 0;
 	t->sched.has_woken = t->queued_at == t->woke_at;
+	t->sched.billed_ns = p->se.sum_exec_runtime;
 	measure_start(t, now);
 	begin_turn(p, t, cpu, now);
 }
@@ -136,6 +137,7 @@ void BPF_PROG(stoker_stopping, struct task_struct *p, bool runnable)
 		return;
 	c->was_urgent = t->sched.is_boosted && drives_gpu(t);
 	charge(p, t, cpu, now);
+	settle_quota(p, t, now);
 	measure_stop(t, now);
 	if (t->sched.rcu_turns && !holds_up_rcu(p))
 		t->sched.rcu_turns = 0;

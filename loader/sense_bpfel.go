@@ -189,6 +189,7 @@ type senseTaskCtx struct {
 		TaskGroup      uint64
 		Group          uint64
 		Limit          uint64
+		BilledNs       uint64
 		HeldBy         uint64
 		OutermostLimit uint64
 		WeightInLimit  uint64

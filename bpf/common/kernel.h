@@ -73,6 +73,10 @@ struct uprobe_task {
 	struct uprobe *active_uprobe;
 };
 
+struct sched_entity {
+	u64 sum_exec_runtime;
+};
+
 struct sched_ext_entity {
 	u32 flags;
 	u32 weight;
@@ -83,6 +87,7 @@ struct sched_ext_entity {
 struct task_struct {
 	unsigned int __state;
 	unsigned int flags;
+	struct sched_entity se;
 	struct sched_ext_entity scx;
 	struct task_group *sched_task_group;
 	unsigned int policy;

@@ -80,6 +80,8 @@ struct sched_state {
 	u64 task_group;
 	u64 group;
 	u64 limit;
+	/* The kernel's count of its CPU time as it took the CPU, plus what was charged since. */
+	u64 billed_ns;
 	/* The cgroup whose empty bucket last held it back. */
 	u64 held_by;
 	u64 outermost_limit;

@@ -82,11 +82,6 @@ __noinline int choose_cpu(struct task_struct *p __trusted, struct task_ctx *t, u
 	return 0;
 }
 
-static __always_inline bool is_percpu_kthread(struct task_struct *p)
-{
-	return p->flags & PF_KTHREAD && p->nr_cpus_allowed == 1;
-}
-
 /*
  * Much of the kernel waits on its per-CPU threads, so they run at once. One that has had
  * more than its share queues like anyone else.

@@ -17,9 +17,17 @@ static __always_inline enum rank rank_on(u32 cpu)
 	return rank == RANK_VACANT ? RANK_PROTECTED : rank;
 }
 
-/* The rank that a thread holds its CPU with. */
-static __always_inline enum rank running_rank(const struct task_ctx *t, enum tier tier)
+static __always_inline bool is_percpu_kthread(struct task_struct *p)
 {
+	return p->flags & PF_KTHREAD && p->nr_cpus_allowed == 1;
+}
+
+/* The rank that a thread holds its CPU with. */
+static __always_inline enum rank running_rank(struct task_struct *p, const struct task_ctx *t,
+					      enum tier tier)
+{
+	if (is_percpu_kthread(p))
+		return RANK_KERNEL;
 	if (tier == TIER_URGENT)
 		return RANK_URGENT;
 	if (tier == TIER_JOB || t->sched.latency == LATENCY_LOW)
@@ -44,7 +52,11 @@ static __always_inline enum rank claiming_rank(const struct task_ctx *t, enum ti
 		return RANK_YIELDER;
 	if (tier == TIER_JOB)
 		return RANK_HELPER;
-	return t->sync.is_inside && t->queued_at != t->woke_at ? RANK_SPINNER : RANK_URGENT;
+	if (t->queued_at == t->woke_at)
+		return RANK_URGENT;
+	/* Launchers that take turns would otherwise cut every turn of a kworker short.
+	 */
+	return t->sync.is_inside ? RANK_SPINNER : RANK_KERNEL;
 }
 
 struct victim {

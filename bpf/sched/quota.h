@@ -38,7 +38,7 @@ __noinline int refill(struct group *g, u64 now)
 #define UNLIMITED_NS ((s32)SEC_NS)
 
 /* Takes @used from each bucket above a thread, and returns the least that any has left. */
-__noinline s32 spend_quota(u64 id, u64 used, u64 now)
+__noinline s32 spend_quota(u64 id, s64 used, u64 now)
 {
 	s64 left = UNLIMITED_NS;
 

@@ -40,6 +40,7 @@ enum rank {
 	RANK_YIELDER,
 	RANK_HELPER,
 	RANK_SPINNER,
+	RANK_KERNEL, /* a per-CPU kernel thread */
 	RANK_URGENT,
 	RANK_PROTECTED,
 };

@@ -27,10 +27,21 @@ static __always_inline int charge(struct task_struct *p, struct task_ctx *t, u32
 	used = measure_run(t, now);
 	if (t->sched.limit)
 		spend_quota(t->sched.limit, used, now);
+	t->sched.billed_ns += used;
 	keep_weighed(p, t, now);
 	t->sched.vtime += to_virtual(t, used);
 	charge_floor(t, cpu, used);
 	return 0;
+}
+
+/*
+ * The kernel's count of CPU time, which cpu.stat shows, is up to date only as a thread leaves its
+ * CPU. It divides the switch itself differently, and may leave out interrupts and stolen time.
+ */
+static __always_inline void settle_quota(struct task_struct *p, struct task_ctx *t, u64 now)
+{
+	if (t->sched.limit && t->running_at)
+		spend_quota(t->sched.limit, p->se.sum_exec_runtime - t->sched.billed_ns, now);
 }
 
 static __always_inline void hint_frequency(u32 cpu, u32 percent)
@@ -108,7 +119,8 @@ static __always_inline int begin_turn(struct task_struct *p, struct task_ctx *t,
 	set_slice(p, turn ?: slice);
 	hint_frequency(cpu, phase->perf_percent ?: role->perf_percent);
 
-	c->rank = c->protect_next || t->sched.is_rescued ? RANK_PROTECTED : running_rank(t, tier);
+	c->rank =
+		c->protect_next || t->sched.is_rescued ? RANK_PROTECTED : running_rank(p, t, tier);
 	c->weight = t->sched.plain_weight;
 	c->is_brief = t->mean_burst_ns < HANDOFF_BURST_NS;
 	c->next_slice_ns = 0;
