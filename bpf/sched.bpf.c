@@ -103,6 +103,10 @@ void BPF_PROG(stoker_dispatch, s32 cpu, struct task_struct *prev)
 	struct task_ctx *t = NULL;
 
 	c->expects_handoff = false;
+	if (is_about_to_be_taken(cpu)) {
+		c->is_ours = false;
+		return;
+	}
 	if (c->recalled_job)
 		recall_lenders(cpu, now);
 	if (has_errand(c) && run_errands(cpu, now))
@@ -175,7 +179,7 @@ void BPF_PROG(stoker_stopping, struct task_struct *p, bool runnable)
 	u64 now = bpf_ktime_get_ns();
 
 	/* Only a real-time task displaces one that has slice left. */
-	c->is_ours = runnable && !p->scx.slice;
+	c->is_ours &= runnable && !p->scx.slice;
 	c->is_claimed = true;
 	c->cut_at = 0;
 	if (!t)
@@ -204,8 +208,8 @@ void BPF_PROG(stoker_stopping, struct task_struct *p, bool runnable)
 }
 
 /*
- * A real-time task takes the CPU. Up to 6.18 dispatch() has run first, and what it chose would wait
- * for this CPU alone. The loader leaves this out on later kernels, which choose in the other order.
+ * A real-time task takes the CPU, and a thread that was on its way here would wait for this CPU
+ * alone. The loader leaves this out from 6.19 on, where the kernel warns of it.
  */
 SEC("struct_ops/stoker_cpu_release")
 void BPF_PROG(stoker_cpu_release, s32 cpu)

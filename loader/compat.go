@@ -20,6 +20,9 @@ func fitToKernel(spec *ebpf.CollectionSpec, cache *btf.Cache) error {
 	// Since 6.19 a CPU looks for real-time tasks before it dispatches, and the kernel warns of the callback.
 	if findFunc(kernel, "balance_scx") == nil {
 		delete(spec.Programs, "stoker_cpu_release")
+		if err := spec.Variables["dispatches_first"].Set(false); err != nil {
+			return err
+		}
 	}
 	// Without this, kernels that have the flag queue a thread that is preempted inside a probe
 	// themselves, for a whole slice and past any quota.

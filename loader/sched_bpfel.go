@@ -76,6 +76,7 @@ const (
 	schedProgStokerYield      = "stoker_yield"
 	schedVarCpuInfos          = "cpu_infos"
 	schedVarCpuOrder          = "cpu_order"
+	schedVarDispatchesFirst   = "dispatches_first"
 	schedVarExitCode          = "exit_code"
 	schedVarExitKind          = "exit_kind"
 	schedVarHasNodes          = "has_nodes"
@@ -176,17 +177,18 @@ type schedMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type schedVariableSpecs struct {
-	CpuInfos    *ebpf.VariableSpec `ebpf:"cpu_infos"`
-	CpuOrder    *ebpf.VariableSpec `ebpf:"cpu_order"`
-	ExitCode    *ebpf.VariableSpec `ebpf:"exit_code"`
-	ExitKind    *ebpf.VariableSpec `ebpf:"exit_kind"`
-	HasNodes    *ebpf.VariableSpec `ebpf:"has_nodes"`
-	HasNohzFull *ebpf.VariableSpec `ebpf:"has_nohz_full"`
-	HasSmt      *ebpf.VariableSpec `ebpf:"has_smt"`
-	LastExit    *ebpf.VariableSpec `ebpf:"last_exit"`
-	LlcInfos    *ebpf.VariableSpec `ebpf:"llc_infos"`
-	NrCpus      *ebpf.VariableSpec `ebpf:"nr_cpus"`
-	NrLlcs      *ebpf.VariableSpec `ebpf:"nr_llcs"`
+	CpuInfos        *ebpf.VariableSpec `ebpf:"cpu_infos"`
+	CpuOrder        *ebpf.VariableSpec `ebpf:"cpu_order"`
+	DispatchesFirst *ebpf.VariableSpec `ebpf:"dispatches_first"`
+	ExitCode        *ebpf.VariableSpec `ebpf:"exit_code"`
+	ExitKind        *ebpf.VariableSpec `ebpf:"exit_kind"`
+	HasNodes        *ebpf.VariableSpec `ebpf:"has_nodes"`
+	HasNohzFull     *ebpf.VariableSpec `ebpf:"has_nohz_full"`
+	HasSmt          *ebpf.VariableSpec `ebpf:"has_smt"`
+	LastExit        *ebpf.VariableSpec `ebpf:"last_exit"`
+	LlcInfos        *ebpf.VariableSpec `ebpf:"llc_infos"`
+	NrCpus          *ebpf.VariableSpec `ebpf:"nr_cpus"`
+	NrLlcs          *ebpf.VariableSpec `ebpf:"nr_llcs"`
 }
 
 // schedObjects contains all objects after they have been loaded into the kernel.
@@ -258,17 +260,18 @@ func (m *schedMaps) Close() error {
 //
 // It can be passed to loadSchedObjects or ebpf.CollectionSpec.LoadAndAssign.
 type schedVariables struct {
-	CpuInfos    *ebpf.Variable `ebpf:"cpu_infos"`
-	CpuOrder    *ebpf.Variable `ebpf:"cpu_order"`
-	ExitCode    *ebpf.Variable `ebpf:"exit_code"`
-	ExitKind    *ebpf.Variable `ebpf:"exit_kind"`
-	HasNodes    *ebpf.Variable `ebpf:"has_nodes"`
-	HasNohzFull *ebpf.Variable `ebpf:"has_nohz_full"`
-	HasSmt      *ebpf.Variable `ebpf:"has_smt"`
-	LastExit    *ebpf.Variable `ebpf:"last_exit"`
-	LlcInfos    *ebpf.Variable `ebpf:"llc_infos"`
-	NrCpus      *ebpf.Variable `ebpf:"nr_cpus"`
-	NrLlcs      *ebpf.Variable `ebpf:"nr_llcs"`
+	CpuInfos        *ebpf.Variable `ebpf:"cpu_infos"`
+	CpuOrder        *ebpf.Variable `ebpf:"cpu_order"`
+	DispatchesFirst *ebpf.Variable `ebpf:"dispatches_first"`
+	ExitCode        *ebpf.Variable `ebpf:"exit_code"`
+	ExitKind        *ebpf.Variable `ebpf:"exit_kind"`
+	HasNodes        *ebpf.Variable `ebpf:"has_nodes"`
+	HasNohzFull     *ebpf.Variable `ebpf:"has_nohz_full"`
+	HasSmt          *ebpf.Variable `ebpf:"has_smt"`
+	LastExit        *ebpf.Variable `ebpf:"last_exit"`
+	LlcInfos        *ebpf.Variable `ebpf:"llc_infos"`
+	NrCpus          *ebpf.Variable `ebpf:"nr_cpus"`
+	NrLlcs          *ebpf.Variable `ebpf:"nr_llcs"`
 }
 
 // schedPrograms contains all programs after they have been loaded into the kernel.

@@ -75,8 +75,25 @@ struct uprobe_task {
 	struct return_instance *return_instances;
 };
 
+struct rt_rq {
+	int rt_queued;
+};
+
+struct rq {
+	struct rt_rq rt;
+	struct task_struct *curr;
+	int cpu;
+};
+
+struct cfs_rq {
+	struct rq *rq;
+	int throttle_count;
+};
+
 struct sched_entity {
 	u64 sum_exec_runtime;
+	/* Every task has one, whatever its class. */
+	struct cfs_rq *cfs_rq;
 };
 
 struct sched_ext_entity {

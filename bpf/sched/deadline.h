@@ -49,7 +49,7 @@ static __always_inline void settle_on(struct task_struct *p, struct task_ctx *t,
 		change_queue(t, queue_for(p, cpu), cpu);
 }
 
-/* Bounds the credit to @credit_ns of CPU time, and forgives a debt that another weight ran up. */
+/* Bounds the credit to @credit_ns of CPU time, and the debt to LEAD_NS beyond any lead. */
 static __always_inline void bound_lag(struct task_ctx *t, u64 credit_ns)
 {
 	u64 clock = clock_of(t);

@@ -80,7 +80,7 @@ static __always_inline bool is_prompt_kthread(struct task_struct *p, struct task
 {
 	if (!is_per_cpu_kthread(p) || t->queued_at != t->woke_at)
 		return false;
-	head_for(p, t, cpu, PLACED_VICTIM);
+	change_queue(t, queue_for(p, cpu), cpu);
 	return is_at_once(deadline_of(t), clock_of(t));
 }
 

@@ -11,6 +11,8 @@ const volatile u32 nr_llcs = 1;
 const volatile bool has_smt;
 const volatile bool has_nodes;
 const volatile bool has_nohz_full;
+/* Up to 6.18 a CPU dispatches before it looks for real-time tasks. */
+const volatile bool dispatches_first = true;
 const volatile u16 cpu_order[MAX_CPUS];
 const volatile struct cpu_info cpu_infos[MAX_CPUS];
 const volatile struct llc_info llc_infos[MAX_LLCS];

@@ -111,7 +111,7 @@ static __always_inline u64 floor_in(u32 id, u64 weight, u64 percent)
 __noinline int apply_floor(struct task_ctx *t)
 {
 	const struct policy *pol = get_policy();
-	u64 weight;
+	u64 weight, debt;
 
 	if (!t || !pol)
 		return 0;
@@ -119,6 +119,10 @@ __noinline int apply_floor(struct task_ctx *t)
 	if (!t->sched.is_boosted)
 		weight = max(floor_in(LLC_QUEUE(t->sched.llc), weight, pol->other_floor_percent),
 			     floor_in(t->sched.queue, weight, pol->other_floor_percent));
+	/* A debt stays the same amount of CPU time. */
+	debt = since(queue(t->sched.queue)->clock, t->sched.vtime);
+	if (debt && weight != t->sched.floored_weight)
+		t->sched.vtime += debt * t->sched.floored_weight / (weight ?: 1) - debt;
 	t->sched.floored_weight = weight;
 	return 0;
 }

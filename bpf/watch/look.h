@@ -44,25 +44,11 @@ struct look {
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct rq___look {
-	struct task_struct *curr;
-};
-
-struct cfs_rq___look {
-	struct rq___look *rq;
-	int throttle_count;
-};
-
-struct sched_entity___look {
-	struct cfs_rq___look *cfs_rq;
-};
-
 struct signal_struct___look {
 	u64 sum_sched_runtime;
 };
 
 struct task_struct___look {
-	struct sched_entity___look se;
 	unsigned in_memstall : 1;
 	unsigned frozen : 1;
 	u64 stime;
@@ -75,17 +61,16 @@ struct task_struct___look {
 extern struct task_struct *bpf_task_from_pid(s32 pid) __ksym;
 extern void bpf_task_release(struct task_struct *p) __ksym;
 
-/* Whoever runs on the CPU for which @p is queued. Every task has a cfs_rq, whatever its class. */
+/* Whoever runs on the CPU for which @p is queued. */
 static __always_inline void name_rival(struct look *l, struct task_struct *p)
 {
-	struct task_struct___look *more = (void *)p;
 	const struct task_ctx *t;
 	struct task_struct *rival;
-	struct cfs_rq___look *queue;
+	struct cfs_rq *queue;
 
-	if (!bpf_core_field_exists(more->se.cfs_rq))
+	if (!bpf_core_field_exists(p->se.cfs_rq))
 		return;
-	queue = BPF_CORE_READ(more, se.cfs_rq);
+	queue = BPF_CORE_READ(p, se.cfs_rq);
 	if (bpf_core_field_exists(queue->throttle_count) && BPF_CORE_READ(queue, throttle_count)) {
 		l->activity = ACTIVITY_THROTTLED;
 		return;

@@ -70,14 +70,18 @@ static struct thread *pick(struct cpu *c)
 	struct thread *prev = c->curr;
 	bool may_stay = is_ours(prev) && is_runnable(prev);
 
-	if (c->realtime.nr)
-		return c->realtime.at[0];
-	if (!(may_stay && prev->task.scx.slice) && !c->local.threads.nr) {
+	c->rq.rt.rt_queued = c->realtime.nr;
+	if (!(may_stay && prev->task.scx.slice) && !c->local.threads.nr &&
+	    !(prev->is_realtime && c->realtime.nr)) {
 		c->is_balancing = true;
 		effort.nr_decisions++;
 		callback(IN_DISPATCH, stoker.dispatch(c->id, is_ours(prev) ? &prev->task : NULL));
 		c->is_balancing = false;
+		if (c->realtime.nr && c->local.threads.nr)
+			fail("dispatch() put a thread behind a real-time one on CPU %u", c->id);
 	}
+	if (c->realtime.nr)
+		return c->realtime.at[0];
 	if (may_stay && prev->task.scx.slice)
 		return prev;
 	return c->local.threads.nr ? c->local.threads.at[0] : &c->idle;
@@ -97,6 +101,7 @@ static void begin(struct cpu *c, struct thread *t)
 		fail("thread %d runs on CPU %u, outside its mask", t->task.pid, c->id);
 	if (t->dsq)
 		dsq_remove(t);
+	t->task.se.cfs_rq = &c->cfs_rq;
 	t->accounted_at = now;
 	t->work_left += costs.context_switch;
 	note_arrival(t);
@@ -215,7 +220,8 @@ static void on_wake_up(struct alarm *alarm)
 {
 	struct thread *t = container_of(alarm, struct thread, wake_up);
 
-	here = &machine[t->cpu];
+	/* A real-time thread is woken from elsewhere, so its CPU learns of it a moment late. */
+	here = &machine[(t->cpu + t->is_realtime) % machine_size];
 	wake_thread(t, 0);
 }
 
@@ -300,6 +306,9 @@ void boot(void)
 		c->curr = &c->idle;
 		c->idle.task.flags = PF_IDLE | PF_KTHREAD;
 		c->idle.task.group_leader = &c->idle.task;
+		c->idle.task.se.cfs_rq = &c->cfs_rq;
+		c->cfs_rq.rq = &c->rq;
+		c->rq.cpu = c->id;
 		c->tick.ring = on_tick;
 		c->kick.ring = on_kick;
 		c->resched.ring = on_resched;

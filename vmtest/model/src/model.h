@@ -207,6 +207,8 @@ struct cpu {
 	s32 sibling;
 	struct thread *curr, idle;
 	LIST(struct thread *) realtime;
+	struct rq rq;
+	struct cfs_rq cfs_rq;
 	struct dsq local;
 	struct alarm tick, kick, resched, progress;
 	u64 kick_flags, settled_at;

@@ -51,6 +51,14 @@ func kernelThreads(l *lab) {
 	rcu := l.Spawn(1, model.Place{Kind: model.Kernel}, model.Work(100*us), model.SleepAbout(10*ms))
 	l.note("that of one like RCU's, which is tied to no CPU, ms", millis(l.measure(5*time.Second).Of(rcu...).LongestWait), atMost(100))
 
+	// Its weight leaps whenever the heavy thread sleeps, and a real-time one breaks up its bursts.
+	l.boot(guest)
+	l.Job(4, model.Place{Nice: -20}, false, model.Hog)
+	l.Spawn(1, model.Place{Nice: -20}, model.WorkAbout(2*ms), model.SleepAbout(5*ms))
+	l.Spawn(1, pinned(model.Place{Kind: model.Realtime}, 0, 1), model.Work(50*us), model.SleepAbout(2*ms))
+	worker = l.Spawn(1, pinned(model.Place{Kind: model.Kernel}, 0, 1), model.WorkAbout(ms), model.SleepAbout(10*ms))
+	l.note("that of a kworker whose part of the floor keeps changing, ms", millis(l.measure(20*time.Second).Of(worker...).LongestWait), atMost(10))
+
 	l.boot(guest)
 	l.loops(3, root)
 	meek := l.loops(1, model.Place{Kind: model.Kernel, Nice: 19})
@@ -99,6 +107,12 @@ func stranded(l *lab) {
 	l.Spawn(1, pinned(model.Place{Kind: model.Realtime}, 0, 1), model.Busy)
 	l.note("the longest wait in a cpuset that loses a CPU to a real-time thread, ms",
 		millis(l.Run(2*time.Second).Of(loops...).LongestWait), atMost(250))
+
+	// The model fails if a CPU takes a thread from a queue just as the real-time one wakes there.
+	l.boot(guest)
+	l.Spawn(1, pinned(model.Place{Kind: model.Realtime}, 0, 1), model.Work(20*us), model.SleepAbout(200*us))
+	sleepers := l.Spawn(8, root, model.WorkAbout(200*us), model.SleepAbout(ms))
+	l.note("CPUs of sleepers beside one that wakes all the time", l.measure(time.Second).CPUs(sleepers...), atLeast(1.2))
 
 	// It shares a core, and the other core falls idle while it exits.
 	l.boot(model.Config{CPUs: 4, SMT: true})

@@ -50,9 +50,8 @@ func testKworkerWait(t *testing.T, _ *stage.Stage) {
 		waits = append(waits, step.End-step.Start-pause)
 	}
 	slices.Sort(waits)
-	// A kworker that has used up its lead waits like any thread, so only the rescues bound the longest.
 	stage.ExpectSamples(t, "the wait for every CPU's kworker that nine in ten stay within, in seconds", stage.Range{Most: 0.03}, waits[len(waits)*9/10].Seconds())
-	stage.ExpectSamples(t, "the longest", stage.Range{Most: 1.5}, slices.Max(waits).Seconds())
+	stage.ExpectSamples(t, "the longest", stage.Range{Most: 0.5}, slices.Max(waits).Seconds())
 	job.Pause()
 	stage.AwaitRoles(t, job)
 }
