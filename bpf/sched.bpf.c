@@ -53,7 +53,7 @@ s32 BPF_PROG(stoker_select_cpu, struct task_struct *p, s32 prev, u64 flags)
 		head_for(p, t, bpf_get_smp_processor_id(), PLACED_BUSY);
 	else
 		choose_cpu(p, t, prev, now);
-	if (t->sched.placement == PLACED_IDLE)
+	if (t->sched.placement == PLACED_IDLE && !notice_realtime(cpu_ctx(t->sched.target)))
 		run_here(p, t, now);
 	return t->sched.target;
 }
@@ -103,8 +103,9 @@ void BPF_PROG(stoker_dispatch, s32 cpu, struct task_struct *prev)
 	struct task_ctx *t = NULL;
 
 	c->expects_handoff = false;
-	if (is_about_to_be_taken(cpu)) {
-		c->is_ours = false;
+	learn_rq(cpu);
+	if (dispatches_first && notice_realtime(c)) {
+		pass_on(cpu);
 		return;
 	}
 	if (c->recalled_job)

@@ -284,15 +284,6 @@ __noinline int keep_or_replace(struct task_struct *p __trusted, struct task_ctx 
 	return due_at && is_spinning(t) ? offer_cpu(cpu, due_at) : 0;
 }
 
-/* A task that dispatch() took now would wait behind a real-time one, and for this CPU alone. */
-static __always_inline bool is_about_to_be_taken(u32 cpu)
-{
-	struct task_struct *p = bpf_get_current_task_btf();
-
-	return dispatches_first && bpf_core_field_exists(p->se.cfs_rq) &&
-	       p->se.cfs_rq->rq->rt.rt_queued && p->se.cfs_rq->rq->cpu == cpu;
-}
-
 /* True if that has given the CPU its next task. */
 static __always_inline bool run_errands(u32 cpu, u64 now)
 {

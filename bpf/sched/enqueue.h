@@ -2,6 +2,7 @@
 /* A thread becomes runnable, or has lost its CPU. */
 #pragma once
 
+#include "realtime.h"
 #include "slice.h"
 
 /*
@@ -135,7 +136,8 @@ __noinline int run_or_queue(struct task_struct *p __trusted, struct task_ctx *t,
 {
 	if (!t)
 		return 0;
-	if (!t->sched.placement || (!may_run_anywhere(p) && !may_run_on(p, t->sched.target)))
+	if (!t->sched.placement || (!may_run_anywhere(p) && !may_run_on(p, t->sched.target)) ||
+	    (t->sched.placement != PLACED_BUSY && notice_realtime(cpu_ctx(t->sched.target))))
 		choose_cpu(p, t, cpu, now);
 	else if (t->sched.placement == PLACED_BUSY)
 		head_for(p, t, t->sched.target, PLACED_BUSY);

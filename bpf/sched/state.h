@@ -11,8 +11,6 @@ const volatile u32 nr_llcs = 1;
 const volatile bool has_smt;
 const volatile bool has_nodes;
 const volatile bool has_nohz_full;
-/* Up to 6.18 a CPU dispatches before it looks for real-time tasks. */
-const volatile bool dispatches_first = true;
 const volatile u16 cpu_order[MAX_CPUS];
 const volatile struct cpu_info cpu_infos[MAX_CPUS];
 const volatile struct llc_info llc_infos[MAX_LLCS];
@@ -82,6 +80,8 @@ struct cpu_ctx {
 	u64 sample_at;
 	/* Until then its launcher would park, if there were anyone to lend to. */
 	u64 offer_until;
+	/* The address of the kernel's run queue, once known. */
+	u64 rq;
 	/* For each kind, one more than the DSQ that the next dispatch() must empty, or 0. */
 	u32 errands[NR_ERRANDS];
 	/* A job whose parked threads the next dispatch() must call back, or 0. */

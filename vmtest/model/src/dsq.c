@@ -82,6 +82,8 @@ static void add_local(struct cpu *c, struct thread *t, u64 flags)
 
 	if (!may_run_on(&t->task, c->id))
 		fail("thread %d was sent to CPU %u, outside its mask", t->task.pid, c->id);
+	if (c->rq.rt.rt_queued && t->task.nr_cpus_allowed > 1)
+		fail("thread %d was put behind a real-time one on CPU %u", t->task.pid, c->id);
 	t->cpu = c->id;
 	dsq_add(&c->local, t, false, flags);
 	if (preempts)

@@ -70,15 +70,12 @@ static struct thread *pick(struct cpu *c)
 	struct thread *prev = c->curr;
 	bool may_stay = is_ours(prev) && is_runnable(prev);
 
-	c->rq.rt.rt_queued = c->realtime.nr;
 	if (!(may_stay && prev->task.scx.slice) && !c->local.threads.nr &&
 	    !(prev->is_realtime && c->realtime.nr)) {
 		c->is_balancing = true;
 		effort.nr_decisions++;
 		callback(IN_DISPATCH, stoker.dispatch(c->id, is_ours(prev) ? &prev->task : NULL));
 		c->is_balancing = false;
-		if (c->realtime.nr && c->local.threads.nr)
-			fail("dispatch() put a thread behind a real-time one on CPU %u", c->id);
 	}
 	if (c->realtime.nr)
 		return c->realtime.at[0];
@@ -101,7 +98,6 @@ static void begin(struct cpu *c, struct thread *t)
 		fail("thread %d runs on CPU %u, outside its mask", t->task.pid, c->id);
 	if (t->dsq)
 		dsq_remove(t);
-	t->task.se.cfs_rq = &c->cfs_rq;
 	t->accounted_at = now;
 	t->work_left += costs.context_switch;
 	note_arrival(t);
@@ -212,6 +208,7 @@ void wake_thread(struct thread *t, u64 flags)
 		append(machine[t->cpu].realtime, t);
 	else
 		enqueue(t, 0);
+	machine[t->cpu].rq.rt.rt_queued = machine[t->cpu].realtime.nr;
 	if (t->is_realtime || machine[t->cpu].curr == &machine[t->cpu].idle)
 		resched(&machine[t->cpu]);
 }
@@ -233,6 +230,7 @@ void sleep_thread(struct thread *t)
 		memmove(here->realtime.at, here->realtime.at + 1, --here->realtime.nr * sizeof(t));
 	else
 		stop(t);
+	here->rq.rt.rt_queued = here->realtime.nr;
 	schedule(here);
 	if (t->is_dead && is_ours(t))
 		callback(IN_OTHER, stoker.disable(&t->task));
@@ -308,7 +306,6 @@ void boot(void)
 		c->idle.task.group_leader = &c->idle.task;
 		c->idle.task.se.cfs_rq = &c->cfs_rq;
 		c->cfs_rq.rq = &c->rq;
-		c->rq.cpu = c->id;
 		c->tick.ring = on_tick;
 		c->kick.ring = on_kick;
 		c->resched.ring = on_resched;
@@ -320,6 +317,8 @@ void boot(void)
 	callback(IN_OTHER, err = stoker.init());
 	if (err)
 		fail("init() returned %d", err);
+	for (struct cpu *c = machine; c < machine + machine_size; c++)
+		schedule(c);
 }
 
 u32 bpf_get_smp_processor_id(void)

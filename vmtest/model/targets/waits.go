@@ -108,7 +108,7 @@ func stranded(l *lab) {
 	l.note("the longest wait in a cpuset that loses a CPU to a real-time thread, ms",
 		millis(l.Run(2*time.Second).Of(loops...).LongestWait), atMost(250))
 
-	// The model fails if a CPU takes a thread from a queue just as the real-time one wakes there.
+	// The model fails if a thread is given a CPU just as the real-time one wakes there.
 	l.boot(guest)
 	l.Spawn(1, pinned(model.Place{Kind: model.Realtime}, 0, 1), model.Work(20*us), model.SleepAbout(200*us))
 	sleepers := l.Spawn(8, root, model.WorkAbout(200*us), model.SleepAbout(ms))

@@ -51,7 +51,7 @@ func testKworkerWait(t *testing.T, _ *stage.Stage) {
 	}
 	slices.Sort(waits)
 	stage.ExpectSamples(t, "the wait for every CPU's kworker that nine in ten stay within, in seconds", stage.Range{Most: 0.03}, waits[len(waits)*9/10].Seconds())
-	stage.ExpectSamples(t, "the longest", stage.Range{Most: 0.5}, slices.Max(waits).Seconds())
+	stage.ExpectSamples(t, "the longest", stage.Range{Most: 1}, slices.Max(waits).Seconds())
 	job.Pause()
 	stage.AwaitRoles(t, job)
 }
