@@ -108,23 +108,10 @@ static __always_inline u64 floor_in(u32 id, u64 weight, u64 percent)
 	return owed > others ? weight * ((owed << WEIGHT_SHIFT) / others) >> WEIGHT_SHIFT : weight;
 }
 
-/* A debt stays the same amount of CPU time. */
-static __always_inline void reweigh(struct task_ctx *t, u64 weight)
-{
-	u64 old = t->sched.floored_weight, debt;
-
-	if (weight == old)
-		return;
-	debt = since(queue(t->sched.queue)->clock, t->sched.vtime);
-	t->sched.vtime += debt * old / (weight ?: 1) - debt;
-	t->sched.debt = t->sched.debt * old / (weight ?: 1);
-	t->sched.floored_weight = weight;
-}
-
 __noinline int apply_floor(struct task_ctx *t)
 {
 	const struct policy *pol = get_policy();
-	u64 weight;
+	u64 weight, debt;
 
 	if (!t || !pol)
 		return 0;
@@ -132,7 +119,11 @@ __noinline int apply_floor(struct task_ctx *t)
 	if (!t->sched.is_boosted)
 		weight = max(floor_in(LLC_QUEUE(t->sched.llc), weight, pol->other_floor_percent),
 			     floor_in(t->sched.queue, weight, pol->other_floor_percent));
-	reweigh(t, weight);
+	/* A lead is an amount of CPU time, so the debt that it covers must stay one. */
+	debt = t->sched.has_lead ? since(queue(t->sched.queue)->clock, t->sched.vtime) : 0;
+	if (debt && weight != t->sched.floored_weight)
+		t->sched.vtime += debt * t->sched.floored_weight / (weight ?: 1) - debt;
+	t->sched.floored_weight = weight;
 	return 0;
 }
 
