@@ -9,7 +9,9 @@
  *
  * 2. One deadline, which is the thread's virtual time. Launchers, proxies and per-CPU kernel
  *    threads have a lead for their work: until one is that far past its share it is due at once.
- *    The earliest deadline runs next, though a thread that yields or spins lets its peers go first.
+ *    A job's other threads are due a slice early.
+ *    The earliest deadline runs next, though a thread that yields or spins lets its peers go first,
+ *    and busy plain threads change places only once they are a slice apart.
  *    A job's thread that wakes takes the CPU of one with a later deadline.
  *    See deadline_of(), gives_way() and claim_busy().
  *

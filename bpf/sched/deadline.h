@@ -85,6 +85,9 @@ __noinline u64 deadline_of(const struct task_ctx *t)
 		return later(deadline, clock + to_virtual(t, SLICE_NS));
 	if (is_set_aside(t))
 		return t->sched.vtime;
+	/* Or plain work that is just as due would put a whole slice into a job's brief burst. */
+	if (t->sched.is_boosted && !t->sched.has_lead)
+		return t->sched.vtime - to_virtual(t, SLICE_NS);
 	return t->sched.has_lead && before(deadline, clock) ? clock - AT_ONCE : deadline;
 }
 

@@ -14,6 +14,8 @@ struct candidate {
 	u64 waiting_since;
 	u32 dsq;
 	bool is_there, is_boosted, is_driver, is_proxy;
+	/* It is plain work that was busy until it lost its CPU. */
+	bool is_patient;
 };
 
 /* Whom the task that has been running lets go first, whatever their deadlines. */
@@ -49,6 +51,8 @@ __noinline int nominate(struct candidate *best, const struct task_ctx *t, u64 de
 		best->is_boosted = t->sched.is_boosted;
 		best->is_driver = drives_gpu(t);
 		best->is_proxy = t->identity.role == ROLE_COLLECTIVE;
+		best->is_patient =
+			!t->sched.is_boosted && !t->sched.has_lead && t->queued_at != t->woke_at;
 		best->waiting_since = is_spinning(t) ? t->queued_at : 0;
 	}
 	return 0;
@@ -195,6 +199,9 @@ static __always_inline bool gives_way(const struct choice *ch)
 	if (is_at_once(ch->prev.deadline, clock) &&
 	    (is_at_once(ch->next.deadline, clock) || ch->next.waiting_since))
 		return !before(ch->now, c->slice_end);
+	/* Busy threads then switch half as often. */
+	if (ch->next.is_patient && ch->prev.is_patient)
+		return before(ch->next.deadline + ch->prev.stride, ch->prev.deadline);
 	return before(ch->next.deadline, ch->prev.deadline);
 }
 

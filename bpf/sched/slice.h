@@ -54,6 +54,13 @@ static __always_inline bool may_stop_tick(const struct task_ctx *t, u32 cpu)
 	       !t->sched.limit && !has_work_for(cpu);
 }
 
+/* A thread that will yield or sleep first needs no timer. If it does not, the tick ends its slice.
+ */
+static __always_inline bool may_fill(const struct task_ctx *t, u64 length, u64 now)
+{
+	return !t->sched.has_yielded && max(t->last_burst_ns, current_burst(t, now)) > length / 2;
+}
+
 /* Plans the end of @t's next slice, and returns how long the kernel may leave it running. */
 __noinline u32 cut_slice(struct task_ctx *t, u32 cpu, u64 slice, u64 now)
 {
@@ -76,7 +83,7 @@ __noinline u32 cut_slice(struct task_ctx *t, u32 cpu, u64 slice, u64 now)
 	c->is_short_of_quota = t->sched.limit && t->sched.is_short_of_quota;
 	c->cut_at = 0;
 	if (length < slice || c->is_short_of_quota ||
-	    (length < SLICE_NS / 2 && !t->sched.has_yielded && has_work_for(cpu)))
+	    (length < SLICE_NS / 2 && may_fill(t, length, now) && has_work_for(cpu)))
 		cut_slice_at(cpu, now + length);
 	c->slice_end = now + length;
 	return c->cut_at || t->sched.limit ? length : max(length, LEAD_NS);
@@ -102,7 +109,7 @@ __noinline int begin_slice(struct task_struct *p __trusted, struct task_ctx *t, 
 
 	t->sched.has_yielded = false;
 	deadline = deadline_of(t);
-	if (!is_at_once(deadline, clock_of(t)))
+	if (!t->sched.is_boosted && !is_at_once(deadline, clock_of(t)))
 		deadline += to_virtual(t, SLICE_NS);
 	c->deadline = deadline + queue(t->sched.queue)->skew;
 	c->is_boosted = t->sched.is_boosted;
