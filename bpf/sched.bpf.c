@@ -12,7 +12,8 @@
  *    A job's other threads are due a slice early.
  *    The earliest deadline runs next, though a thread that yields or spins lets its peers go first,
  *    and busy plain threads change places only once they are a slice apart.
- *    A job's thread that wakes takes the CPU of one with a later deadline.
+ *    A job's thread that wakes takes the CPU of one with a later deadline, but lets a job's
+ *    short slice end.
  *    See deadline_of(), gives_way() and claim_busy().
  *
  * 3. One bound on waiting. A thread that has been left behind in a queue gets a short slice, and a

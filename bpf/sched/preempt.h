@@ -16,8 +16,9 @@ static __always_inline s64 leeway_on(u32 cpu)
 	/* It has begun to wait since its slice did. */
 	if (c->is_driver && (sync = lookup(cpu_syncs, cpu)) && sync->is_spinning)
 		return -1;
-	/* A job's thread that is not in debt gives way only to one that is due at once. */
-	return is_at_once(leeway, 0) ? leeway : max(leeway, -(s64)c->is_boosted);
+	if (is_at_once(leeway, 0))
+		return leeway;
+	return c->is_spared ? -2 : max(leeway, 0);
 }
 
 struct victim {

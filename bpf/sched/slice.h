@@ -54,8 +54,7 @@ static __always_inline bool may_stop_tick(const struct task_ctx *t, u32 cpu)
 	       !t->sched.limit && !has_work_for(cpu);
 }
 
-/* A thread that will yield or sleep first needs no timer. If it does not, the tick ends its slice.
- */
+/* One that will yield or sleep first needs no timer. If it does neither, a tick stops it. */
 static __always_inline bool may_fill(const struct task_ctx *t, u64 length, u64 now)
 {
 	return !t->sched.has_yielded && max(t->last_burst_ns, current_burst(t, now)) > length / 2;
@@ -82,7 +81,7 @@ __noinline u32 cut_slice(struct task_ctx *t, u32 cpu, u64 slice, u64 now)
 	}
 	c->is_short_of_quota = t->sched.limit && t->sched.is_short_of_quota;
 	c->cut_at = 0;
-	if (length < slice || c->is_short_of_quota ||
+	if (length < slice || c->cuts_next || c->is_short_of_quota ||
 	    (length < SLICE_NS / 2 && may_fill(t, length, now) && has_work_for(cpu)))
 		cut_slice_at(cpu, now + length);
 	c->slice_end = now + length;
@@ -109,11 +108,12 @@ __noinline int begin_slice(struct task_struct *p __trusted, struct task_ctx *t, 
 
 	t->sched.has_yielded = false;
 	deadline = deadline_of(t);
-	if (!t->sched.is_boosted && !is_at_once(deadline, clock_of(t)))
+	if (!is_at_once(deadline, clock_of(t)))
 		deadline += to_virtual(t, SLICE_NS);
 	c->deadline = deadline + queue(t->sched.queue)->skew;
 	c->is_boosted = t->sched.is_boosted;
 	c->is_driver = drives_gpu(t);
+	c->is_spared = c->is_boosted && !c->is_driver && within(now, c->slice_end, SLICE_NS / 2);
 	c->is_idle_class = t->sched.is_idle_class;
 	c->is_brief = !t->sched.is_boosted && t->mean_burst_ns < HANDOFF_BURST_NS;
 	c->is_ours = true;

@@ -100,6 +100,8 @@ struct cpu_ctx {
 	bool is_tickless;
 	/* What its task is. A brief one is plain work that sleeps again within moments. */
 	bool is_boosted, is_driver, is_idle_class, is_brief, is_short_of_quota;
+	/* Its task is a job's, with so short a slice that only one that is due at once preempts. */
+	bool is_spared;
 	/* Samples in a row that have settled nothing. */
 	u8 nr_unsure;
 } __attribute__((aligned(64)));
