@@ -178,6 +178,8 @@ struct job {
 	u64 introduced_at;
 	u64 nccl_at;
 	u64 proxy_at;
+	/* When it last waited in a loop of queries beyond doubt. */
+	u64 polled_at;
 	/* How far behind its loaders are, and since when a launcher has been waiting for them. */
 	u64 hunger_ns;
 	u64 hunger_at;

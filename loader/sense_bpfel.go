@@ -78,6 +78,7 @@ type senseJob struct {
 	IntroducedAt    uint64
 	NcclAt          uint64
 	ProxyAt         uint64
+	PolledAt        uint64
 	HungerNs        uint64
 	HungerAt        uint64
 	WaitingSince    uint64
@@ -320,13 +321,14 @@ type senseTaskCtx struct {
 		MayStall        bool
 		IsUnmoved       bool
 		IsChanging      bool
+		ReadsMuch       bool
 		SeemsLost       bool
 		IsInside        bool
 		IsNew           bool
 		HasSlept        bool
 		MayLend         bool
 		WasParked       bool
-		_               [7]byte
+		_               [6]byte
 	}
 	Poll struct {
 		_       structs.HostLayout

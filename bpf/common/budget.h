@@ -38,17 +38,24 @@
 #define SWITCH_NS SEC_NS
 
 #define WAIT_PROBES (1 << PROBE_SYNC | 1 << PROBE_COPY)
+#define POLL_MEMORY_NS (10 * SEC_NS)
 
 static __always_inline bool is_off(const struct job *job, enum probe probe)
 {
 	return job->probes_off >> probe & 1;
 }
 
-static __always_inline bool are_waits_unprobed(u32 id)
+/* Most jobs that lose the probe on queries make them between pieces of work, and never poll. */
+static __always_inline bool polls_unprobed(const struct job *job, u64 now)
+{
+	return is_off(job, PROBE_QUERY) && within(job->polled_at, now, POLL_MEMORY_NS);
+}
+
+static __always_inline bool are_waits_unprobed(u32 id, u64 now)
 {
 	const struct job *job = lookup(jobs, id);
 
-	return job && job->probes_off & WAIT_PROBES;
+	return job && (job->probes_off & WAIT_PROBES || polls_unprobed(job, now));
 }
 
 static __always_inline bool makes_collectives(const struct job *job, u64 span, u64 now)

@@ -46,6 +46,23 @@ static __always_inline void leave_sampled_wait(struct task_ctx *t, u64 now)
 		end_wait(t, now);
 }
 
+/* Whether to be in @call at all is to wait. Any other call has to be seen stalled. */
+static __always_inline bool is_a_wait(const struct task_ctx *t, const struct job *job, u32 call,
+				      u64 now)
+{
+	switch (call) {
+	case CALL_SYNC:
+		return true;
+	case CALL_READ:
+		return !t->wait.reads_much || is_off(job, PROBE_COPY);
+	case CALL_LAUNCH:
+		return is_far_ahead(job, now) && within(job->full_at, now, FULL_NOW_NS);
+	case CALL_QUERY:
+		return t->identity.role == ROLE_LAUNCHER && polls_unprobed(job, now);
+	}
+	return false;
+}
+
 /* Each sample speaks for the time until the next, so the shares come out right on average. */
 __noinline int follow_wait(struct task_ctx *t, const struct sighting *s, struct job *job, u32 call,
 			   u64 now)
@@ -71,10 +88,11 @@ __noinline int follow_wait(struct task_ctx *t, const struct sighting *s, struct 
 			note_full_queue(job, s->nr_same == 1, now);
 		if (is_trusted)
 			call = CALL_LAUNCH;
+		if (call == CALL_QUERY && s->nr_same >= REPEATS_TO_NAP &&
+		    t->identity.role == ROLE_LAUNCHER)
+			stamp(&job->polled_at, now, JOB_STAMP_NS);
 		is_waiting =
-			call == CALL_SYNC || call == CALL_READ ||
-			(call == CALL_LAUNCH && is_far_ahead(job, now) &&
-			 within(job->full_at, now, FULL_NOW_NS)) ||
+			is_a_wait(t, job, call, now) ||
 			(is_stalled && t->identity.role == ROLE_LAUNCHER && call != CALL_QUERY);
 		if (!is_waiting || t->wait.call != call)
 			leave_sampled_wait(t, now);

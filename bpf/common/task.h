@@ -100,6 +100,8 @@ struct gpu_wait {
 	bool is_unmoved;
 	/* A probe or a sample is at work on this, so one that interrupts it must leave it alone. */
 	bool is_changing;
+	/* The latest read that a probe saw begin is large, though none may time it. */
+	bool reads_much;
 	bool seems_lost;
 	bool is_inside;
 	bool is_new;
@@ -308,6 +310,25 @@ static __always_inline bool is_driver_code(const struct task_ctx *process, u64 a
 	       is_runtime_code(process, address);
 }
 
+/* A read that cannot take longer than this to copy is all wait. */
+#define SMALL_COPY_NS (150 * USEC)
+
+/*
+ * The current wait's length at @now. A large read waits and then copies, so its wait lasts until it
+ * was last seen stalled or asleep, and at least as long as no copy explains.
+ */
+static __always_inline u64 time_waited(const struct task_ctx *t, u64 now)
+{
+	const struct gpu_wait *wait = &t->wait;
+	u64 all = since(wait->entered_at, now), seen_at = wait->seen_at;
+
+	if (wait->copy_ns <= SMALL_COPY_NS)
+		return all;
+	if (wait->has_slept)
+		seen_at = t->running_at || t->queued_at ? later(seen_at, t->woke_at) : now;
+	return max(since(wait->copy_ns, all), min(all, since(wait->entered_at, seen_at)));
+}
+
 /* All of a thread's waits for the GPU up to @now. Only a probe vouches for time without a CPU. */
 static __always_inline u64 gpu_wait_time(const struct task_ctx *t, u64 now)
 {
@@ -315,5 +336,5 @@ static __always_inline u64 gpu_wait_time(const struct task_ctx *t, u64 now)
 		return t->gpu_wait_ns;
 	if (t->wait.is_sampled && t->queued_at)
 		now = earlier(now, t->queued_at);
-	return t->gpu_wait_ns + since(t->wait.entered_at, now);
+	return t->gpu_wait_ns + time_waited(t, now);
 }

@@ -6,9 +6,6 @@
 
 #define JOB_STAMP_NS (200 * MSEC)
 
-/* A read that cannot take longer than this to copy is all wait. */
-#define SMALL_COPY_NS (150 * USEC)
-
 /* More CPU than this after a query is work. Less may be a switch, or time that a host stole. */
 #define POLL_OVER_NS (2 * MSEC)
 
@@ -69,7 +66,7 @@ __noinline int end_wait(struct task_ctx *t, u64 at)
 
 	if (!t)
 		return 0;
-	duration = since(t->wait.entered_at, at);
+	duration = time_waited(t, at);
 	t->wait.is_inside = false;
 	t->wait.was_sampled = t->wait.is_sampled;
 	t->wait.last_entered_at = t->wait.entered_at;
@@ -94,9 +91,10 @@ __noinline int end_wait(struct task_ctx *t, u64 at)
 	return 0;
 }
 
+/* Whether the probe on queries is timing a loop of them. */
 static __always_inline bool is_polling(const struct task_ctx *t)
 {
-	return t->wait.is_inside && t->wait.call == CALL_QUERY;
+	return t->wait.is_inside && t->wait.call == CALL_QUERY && !t->wait.is_sampled;
 }
 
 /* A loop may give up before the GPU is ready, and no probe says so. */

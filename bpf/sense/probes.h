@@ -163,6 +163,7 @@ static __always_inline void enter_call(void *ctx, enum probe probe, enum call ca
 	if (!has_return || !t->waited_at || t->bill.total_ns > BURST_NS / 2)
 		note_entry(p, job, call);
 	t->waited_at = now;
+	t->wait.reads_much = copy_ns > SMALL_COPY_NS;
 	if (has_return && !is_off(job, probe)) {
 		begin_timed_wait(p, t, call, copy_ns, now);
 	} else if (!t->wait.is_inside) {
@@ -258,6 +259,7 @@ int probe_query(void *ctx)
 	if (is_polling(t)) {
 		t->wait.seen_at = now;
 		note_activity(job, now);
+		stamp(&job->polled_at, now, JOB_STAMP_NS);
 	} else {
 		note_site(job, user_ip(p), CALL_QUERY);
 		t->poll.query_ns = pay_for_probe(t, job, PROBE_QUERY, 2, now);

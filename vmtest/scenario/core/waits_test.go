@@ -79,6 +79,7 @@ func testWorkIsNotLent(t *testing.T) {
 	}{
 		// Samples can take a launch that the host has stopped for one on a full queue, for a few naps.
 		{"Launches", "repeat=1000 [ launch=0 ]", 0.04},
+		{"Queries", "launch=0 repeat=100 [ busy=29 query ]", 0.01},
 		{"LargeReads", "read=33554432", 0.01},
 		// A write is not probed, so it takes a launch to make this a job.
 		{"LargeWrites", "launch=0 write=33554432", 0.01},
@@ -101,6 +102,13 @@ func TestLendingWithoutReturnProbes(t *testing.T) {
 		vmtest.WithoutReturnProbes(t)
 		vmtest.StartStoker(t)
 		stage.Root.Spinners(t, 4, "")
+		t.Run("LargeRead", func(t *testing.T) {
+			job := startLauncher(t, loop("read=33554432"))
+			waited := func() time.Duration { return time.Duration(stage.Tasks(t)[job.PID].GPUWaitNs) }
+			steps := job.Count()
+			stage.ExpectSamples(t, "time waited", stage.Range{Most: 0.2}, stage.Ratio(waited, stage.Wall)(4*lendingWindow))
+			expectAtWork(t, job, steps)
+		})
 		job := expectLent(t, loop("busy=530 launch=50310 sync"), 0.2)
 		if task := stage.Tasks(t)[job.PID]; task.Syncs != 0 {
 			t.Errorf("a return probe has timed its syncs: %s", stage.Describe(task))

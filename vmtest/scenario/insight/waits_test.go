@@ -28,6 +28,10 @@ func testWaits(t *testing.T) {
 	})
 	t.Run("Read", func(t *testing.T) { expectWaiting(t, "repeat [ launch=9310 busy=2330 read=4 step ]", "sync") })
 	t.Run("Poll", func(t *testing.T) { expectWaiting(t, "repeat [ launch=9310 busy=2330 poll step ]", "sync") })
+	t.Run("PollAmongQueries", func(t *testing.T) {
+		expectWaiting(t, "repeat [ repeat=146 [ busy=53 query ] launch=23170 poll step ]", "gpu-wait")
+	})
+	t.Run("LargeRead", testLargeRead)
 	t.Run("TwoLaunchers", testTwoLaunchers)
 	t.Run("LaunchBound", testLaunchBound)
 	t.Run("NewLoaders", testNewLoaders)
@@ -66,6 +70,25 @@ func expectWaiting(t *testing.T, loop, slice string) {
 		}
 	}
 	expectWithin(t, "the wait in the trace", microseconds/float64(window.Microseconds()), between(0.25, 0.9))
+}
+
+// Of a large read, the wait for the kernel before it counts, and the copy does not.
+func testLargeRead(t *testing.T) {
+	for _, c := range []struct {
+		name, words string
+		want        stage.Range
+	}{
+		{"Copying", "launch=0 read=33554432", between(0, 0.2)},
+		{"Waiting", "launch=93170 read=4194304", between(0.7, 1)},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			job := launcher(t, stage.Root, "", "repeat [ "+c.words+" step ]")
+			stage.AwaitSteps(t, job, 3)
+			report := why(t, job.PID, 2*time.Second)[job.PID]
+			expectWithin(t, "the wait", report.Time["sync"], c.want)
+			expectWithin(t, "the syncs a second", syncRate(report), between(1, 1000))
+		})
+	}
 }
 
 func testTwoLaunchers(t *testing.T) {
