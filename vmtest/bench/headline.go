@@ -21,7 +21,7 @@ func headline(r record) string {
 	for _, h := range headlined {
 		rows[0] = append(rows[0], h.label)
 	}
-	rows[0] = append(rows[0], "stoker, at worst")
+	rows[0] = append(rows[0], "stoker, at worst", "nice, at best")
 
 	ways := r.ways()
 	first := r.under(ways[0])
@@ -35,10 +35,12 @@ func headline(r record) string {
 			row = append(row, speedCell(first.series(workload, h.contender, speed).median(),
 				first.series(workload, h.contender, neighbourCPUs).median()))
 		}
-		rows = append(rows, append(row, speedCell(r.worst(workload, speed), r.worst(workload, neighbourCPUs))))
+		rows = append(rows, append(row,
+			speedCell(r.extreme(workload, stoker, speed, math.Min), r.extreme(workload, stoker, neighbourCPUs, math.Min)),
+			speedCell(r.extreme(workload, nice, speed, math.Max), r.extreme(workload, nice, neighbourCPUs, math.Max))))
 	}
 	return table(rows) + fmt.Sprintf("\nSpeed against the recording, and in brackets the CPUs left to six busy loops. "+
-		"Medians, with a driver that waits by `%s`; the last column has the least under `%s`. "+
+		"Medians of the rounds, with a driver that waits by `%s`; the last two columns have each figure's extreme under `%s`. "+
 		"Sleeping in every wait is an upper bound, which no driver is known to offer. %s",
 		ways[0], strings.Join(ways, "`, `"), r.caption())
 }
@@ -50,13 +52,16 @@ func speedCell(speed, cpus float64) string {
 	return number(speed) + " (" + number(cpus) + ")"
 }
 
-// worst is the least of stoker's medians under the ways of waiting.
-func (r record) worst(workload string, m metric) float64 {
-	least := math.NaN()
+// extreme picks among a contender's medians under the ways of waiting.
+func (r record) extreme(workload, contender string, m metric, pick func(a, b float64) float64) float64 {
+	picked := math.NaN()
 	for _, way := range r.ways() {
-		if x := r.under(way).series(workload, stoker, m).median(); x < least || math.IsNaN(least) {
-			least = x
+		switch x := r.under(way).series(workload, contender, m).median(); {
+		case math.IsNaN(picked):
+			picked = x
+		case !math.IsNaN(x):
+			picked = pick(picked, x)
 		}
 	}
-	return least
+	return picked
 }

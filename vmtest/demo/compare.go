@@ -16,7 +16,8 @@ import (
 
 const (
 	neighboursPerCPU = 3
-	warmUp, duration = time.Second, 3 * time.Second
+	// The warm-up outlasts the first period of the probes' budget, in which they go on and come off.
+	warmUp, duration = 3200 * time.Millisecond, 3 * time.Second
 	rowFormat        = "  %-20s %6s %13s %17s\n"
 )
 
@@ -30,7 +31,11 @@ func demonstrate(ctx context.Context, binary string, s subject) error {
 
 	fmt.Printf("\n%s: steps of %.0f ms, %.0f%% of it spent waiting for the GPU.\n",
 		s.Name, s.Length.Seconds()*1e3/float64(s.Steps), 100*s.WaitShare)
-	fmt.Printf("Replayed on a simulated GPU, beside %d busy loops on %d CPUs. The recording's speed is 1.\n\n",
+	if s.LeftOut > 0 {
+		fmt.Printf("That is its longest steady run: %d of its %d steps.\n", s.Steps, s.Steps+s.LeftOut)
+	}
+	fmt.Printf("Replayed on a simulated GPU, whose driver spins without yielding, beside %d busy loops on %d CPUs.\n"+
+		"The recording's speed is 1.\n\n",
 		len(neighbours), runtime.NumCPU())
 	fmt.Printf(rowFormat, "", "speed", "p99 step, ms", "neighbours' CPUs")
 

@@ -14,6 +14,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"stoker/internal/api"
 	"stoker/internal/terminal"
@@ -95,7 +96,9 @@ func runHost(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	return vmtest.Exec(ctx, vmtest.Guest{}, []string{self, string(described)}, os.Stdout)
+	// Each contender plays the loop up to five times, and the slowest at a quarter of its speed.
+	guest := vmtest.Guest{Timeout: 10*time.Minute + 40*s.Length}
+	return vmtest.Exec(ctx, guest, []string{self, string(described)}, os.Stdout)
 }
 
 func scheduleHost(ctx context.Context, self string, o options, s subject) error {

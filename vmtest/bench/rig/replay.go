@@ -20,6 +20,8 @@ type Replay struct {
 	Length    time.Duration `json:"length_ns"`
 	WaitShare float64       `json:"wait_share"`
 	IsCUDA    bool          `json:"is_cuda"`
+	// LeftOut counts the trace's steps that are not in the loop.
+	LeftOut int `json:"left_out"`
 }
 
 // A Shelf is a temporary folder for replays, which guests can read.
@@ -47,7 +49,7 @@ func (s Shelf) Add(trace string) (Replay, error) {
 	if err != nil {
 		return Replay{}, err
 	}
-	return Replay{file.Name(), r.Steps, r.Length, r.WaitShare, r.IsCUDA}, errors.Join(file.Close(), r.Save(file.Name()))
+	return Replay{file.Name(), r.Steps, r.Length, r.WaitShare, r.IsCUDA, r.LeftOut}, errors.Join(file.Close(), r.Save(file.Name()))
 }
 
 func load(trace string) (*recording.Recording, error) {

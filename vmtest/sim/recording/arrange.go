@@ -29,6 +29,7 @@ func arrange(t *trace) (*Recording, error) {
 		return nil, fmt.Errorf("its calls span %v, over the limit of %v; are its times in microseconds?", loop.length(), longestLoop)
 	}
 	r := &Recording{Steps: len(steps), Length: loop.length(), IsCUDA: !t.isHIP, watchers: watchers(l.queries, loop)}
+	r.LeftOut = max(0, len(l.steps)-len(steps))
 
 	gpu := newQueue(l, loop)
 	first := l.index(loop.start)

@@ -127,6 +127,23 @@ func TestLoopsAndWaits(t *testing.T) {
 				h.step(func() { h.layers(first, 5); h.work(work) })
 			}
 		}, 3, 0},
+		{"two slow steps make no cycle", func(h *host) {
+			for _, work := range []time.Duration{18 * ms, 12 * ms, 13 * ms, 13 * ms, 16500 * us, 12 * ms} {
+				h.step(func() { h.layers(first, 5); h.work(work) })
+			}
+		}, 3, 0},
+		{"gradients accumulate over four steps, after a slow one", func(h *host) {
+			h.step(func() { h.layers(first, 5); h.work(90 * ms) })
+			for i := range 12 {
+				h.step(func() {
+					h.work(10 * ms)
+					if h.launch(first, 0); i%4 == 3 {
+						h.launch(first, 40*ms)
+						h.read(first, 4)
+					}
+				})
+			}
+		}, 12, 0.5},
 		{"a graph of many kernels, then a read", func(h *host) {
 			steps(h, 2, func() {
 				h.work(5 * ms)
@@ -179,6 +196,35 @@ func TestLoopsAndWaits(t *testing.T) {
 		if got := play(r, 40, 1)[39]; got != r.Length {
 			t.Errorf("%s: a round takes %v, want %v", c.name, got, r.Length)
 		}
+	}
+}
+
+func TestAnyCallThatBlocksForTheGPUIsAWait(t *testing.T) {
+	for _, name := range []string{"cudaStreamSynchronize", "cudaEventRecord", "cudaStreamWaitEvent", "cudaFreeHost", "cuMemFree_v2", "hipHostFree"} {
+		var h host
+		h.launch(first, 9*ms)
+		h.call(first, kindOfCall(name, 9*ms), h.endOf(1), 0)
+		h.work(ms)
+		h.launch(first, 0)
+		if r := mustArrange(t, &h.trace); math.Abs(r.WaitShare-0.9) > 0.03 {
+			t.Errorf("%s: it waits %.2f, want 0.9", name, r.WaitShare)
+		}
+	}
+}
+
+func TestAnotherProcessAddsNoGPUWork(t *testing.T) {
+	job := func(otherWork time.Duration) *Recording {
+		var h host
+		h.layers(first, 20)
+		h.launch(thread{process: 1, id: 2}, otherWork)
+		h.launch(first, 0)
+		h.ops[len(h.ops)-1].span = span{h.now, h.now}
+		h.work(20 * ms)
+		h.call(first, kindEventQuery, 0, us)
+		return mustArrange(t, &h.trace)
+	}
+	if alone, beside := job(0), job(10*ms); !slices.Equal(alone.rows, beside.rows) {
+		t.Errorf("got %+v, want %+v", beside.rows, alone.rows)
 	}
 }
 

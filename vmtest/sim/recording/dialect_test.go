@@ -147,6 +147,8 @@ func TestMessagesSayWhatIsMissing(t *testing.T) {
 		{`{"traceEvents":7}`, `no "traceEvents"`},
 		{list(launch, kernel) + "{}", "more JSON follows"},
 		{list(`{"ph":"X","cat":"cpu_op","ts":1,"dur":1}`), "CPU-only"},
+		{list(launch, `{"name":"torch\cuda"}`), "with_stack=True"},
+		{list(launch, strings.Replace(launch, `"ts"`, `"pid":2,"ts"`, 1), kernel), "one rank"},
 		{list(launch), "no GPU operations"},
 		{list(kernel), "not the calls"},
 		{list(launch, strings.Replace(kernel, "correlation", "other", 1)), "args.correlation"},

@@ -122,7 +122,7 @@ func (t *trace) add(e *event) error {
 		t.isHIP = t.isHIP || strings.HasPrefix(e.Name, "hip")
 		t.calls = append(t.calls, call{
 			span: s, thread: thread{t.id(e.Pid), t.id(e.Tid)}, correlation: e.Args.Correlation.count(),
-			kind: kindOfCall(e.Name), isDriver: strings.HasSuffix(category, "driver"),
+			kind: kindOfCall(e.Name, s.length()), isDriver: strings.HasSuffix(category, "driver"),
 			isBlocking: strings.Contains(e.Name, "Memcpy") && !strings.Contains(e.Name, "Async"),
 		})
 	case "kernel", "gpu_memcpy", "memcpy", "gpu_memset", "memset":
@@ -158,7 +158,7 @@ var callWords = []struct {
 	{"StreamQuery", kindStreamQuery},
 }
 
-func kindOfCall(name string) kind {
+func kindOfCall(name string, length time.Duration) kind {
 	for _, c := range callWords {
 		if strings.Contains(name, c.word) {
 			return c.kind
@@ -167,8 +167,10 @@ func kindOfCall(name string) kind {
 	switch {
 	case strings.Contains(name, "Memcpy"):
 		return kindOfCopy(name)
-	case name == "cudaFree" || name == "hipFree": // They first wait for the device.
+	case strings.Contains(name, "Free") && !strings.Contains(name, "Async"): // They first wait for the device.
 		return kindContextSync
+	case length > shortestWait && (strings.Contains(name, "EventRecord") || strings.Contains(name, "WaitEvent")):
+		return kindLaunch // They too need room in the queue.
 	}
 	return kindOther
 }

@@ -150,6 +150,9 @@ func (p *parser) events() error {
 		var e event
 		// Events of other kinds put what they like in these fields.
 		err := p.value(&e)
+		if _, isBroken := errors.AsType[*json.SyntaxError](err); isBroken {
+			return fmt.Errorf("event %d is not valid JSON: %s; PyTorch can write such events under with_stack=True, so profile without it", n, err.Error())
+		}
 		if _, isMistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !isMistyped {
 			return err
 		}

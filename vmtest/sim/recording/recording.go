@@ -20,6 +20,8 @@ type Recording struct {
 	Name string
 	// Steps is the number of steps in one loop. A trace without marks is one step.
 	Steps int
+	// LeftOut is the number of the trace's other steps, which are not steady.
+	LeftOut int
 	// Length is the recorded time of one loop.
 	Length time.Duration
 	// WaitShare is the part of Length in which the host waits for the GPU.

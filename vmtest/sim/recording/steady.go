@@ -6,38 +6,64 @@ import (
 )
 
 const (
-	// In a steady step the GPU's backlog changes by no more than this part of the step,
+	// Steps may differ in a cycle of up to this many, as when gradients accumulate.
+	longestCycle = 64
+	// In a steady cycle the GPU's backlog changes by no more than this part of its length,
 	maxBacklogChange = 0.1
-	// and the step's length is this close to the median of such steps.
+	// and each step's length is this close to the median of those at its place.
 	maxDeviation = 0.25
+	// Among so many periods one would fit by chance, so a cycle of several steps has to fit better.
+	maxDeviationInCycle = 0.1
 )
 
-// loop returns the steps to play: the longest run of steady ones, or else the whole trace.
+// loop returns the steps to play: the longest run of steady cycles, or else the whole trace.
 func (l *timeline) loop() []span {
-	isLevel := func(s span) bool {
-		change := (l.backlog(s.end) - l.backlog(s.start)).Abs()
-		return l.hasWork(s) && float64(change) <= maxBacklogChange*float64(s.length())
-	}
-	var lengths []time.Duration
-	for _, s := range l.steps {
-		if isLevel(s) {
-			lengths = append(lengths, s.length())
+	longest := l.steadyRun(l.steps, 1, maxDeviation)
+	for period := 2; period <= min(longestCycle, len(l.steps)/2); period++ {
+		// The odd steps may be at either end. It takes two cycles to show one.
+		odd := len(l.steps) % period
+		for _, steps := range [][]span{l.steps[odd:], l.steps[:len(l.steps)-odd]} {
+			if run := l.steadyRun(steps, period, maxDeviationInCycle); len(run) > max(len(longest), period) {
+				longest = run
+			}
 		}
 	}
-	if len(lengths) == 0 {
+	if len(longest) == 0 {
 		return l.whole()
 	}
-	slices.Sort(lengths)
-	// Of two, the shorter: warming up and the profiler's own work only add time.
-	median := lengths[(len(lengths)-1)/2]
+	return longest
+}
 
-	var longest []span
-	from := 0
-	for i, s := range l.steps {
-		if !isLevel(s) || float64((s.length()-median).Abs()) > maxDeviation*float64(median) {
-			from = i + 1
-		} else if run := l.steps[from : i+1]; len(run) >= len(longest) {
-			longest = run
+// steadyRun returns the longest run of steady cycles among steps, which are whole cycles.
+func (l *timeline) steadyRun(steps []span, period int, deviation float64) (longest []span) {
+	isLevel := func(cycle []span) bool {
+		s := span{cycle[0].start, cycle[period-1].end}
+		change := (l.backlog(s.end) - l.backlog(s.start)).Abs()
+		return float64(change) <= maxBacklogChange*float64(s.length()) &&
+			!slices.ContainsFunc(cycle, func(step span) bool { return !l.hasWork(step) })
+	}
+	lengths := make([][]time.Duration, period)
+	for cycle := range slices.Chunk(steps, period) {
+		if isLevel(cycle) {
+			for place, s := range cycle {
+				lengths[place] = append(lengths[place], s.length())
+			}
+		}
+	}
+	for _, at := range lengths {
+		slices.Sort(at)
+	}
+	isUsual := func(s span, at []time.Duration) bool {
+		// Of two, the shorter: warming up and the profiler's own work only add time.
+		median := at[(len(at)-1)/2]
+		return float64((s.length() - median).Abs()) <= deviation*float64(median)
+	}
+
+	for from, end := 0, period; end <= len(steps); end += period {
+		if cycle := steps[end-period : end]; !isLevel(cycle) || !slices.EqualFunc(cycle, lengths, isUsual) {
+			from = end
+		} else if end-from >= len(longest) {
+			longest = steps[from:end]
 		}
 	}
 	return longest

@@ -40,12 +40,15 @@ func newTimeline(t *trace) (*timeline, error) {
 		return nil, errors.New("it has calls, but no GPU operations (kernel, gpu_memcpy, gpu_memset); " + profileGPU)
 	}
 	process := busiestProcess(t.calls)
-	calls := slices.DeleteFunc(t.calls, func(c call) bool { return c.thread.process != process })
+	calls, ops, err := t.of(process)
+	if err != nil {
+		return nil, err
+	}
 	slices.SortStableFunc(calls, func(a, b call) int {
 		return cmp.Or(cmp.Compare(a.thread.id, b.thread.id), cmp.Compare(a.start, b.start), cmp.Compare(b.end, a.end))
 	})
 	calls, byCorrelation := unnest(calls)
-	calls, leftOver, err := attach(calls, byCorrelation, t.ops)
+	calls, leftOver, err := attach(calls, byCorrelation, ops)
 	if err != nil {
 		return nil, err
 	}
@@ -75,6 +78,21 @@ func busiestProcess(calls []call) int {
 		}
 	}
 	return busiest
+}
+
+// of returns the calls of one process, and the operations that no other has launched.
+func (t *trace) of(process int) ([]call, []operation, error) {
+	others := map[uint64]bool{}
+	calls := slices.DeleteFunc(t.calls, func(c call) bool {
+		if c.thread.process != process && c.correlation != 0 {
+			others[c.correlation] = true
+		}
+		return c.thread.process != process
+	})
+	if slices.ContainsFunc(calls, func(c call) bool { return others[c.correlation] }) {
+		return nil, nil, errors.New("it merges several processes whose GPU operations cannot be told apart; use the trace of one rank")
+	}
+	return calls, slices.DeleteFunc(t.ops, func(op operation) bool { return others[op.correlation] }), nil
 }
 
 // unnest folds each driver call into the runtime call that made it, and indexes
