@@ -178,8 +178,6 @@ struct job {
 	u64 introduced_at;
 	u64 nccl_at;
 	u64 proxy_at;
-	/* When it last waited in a loop of queries beyond doubt. */
-	u64 polled_at;
 	/* How far behind its loaders are, and since when a launcher has been waiting for them. */
 	u64 hunger_ns;
 	u64 hunger_at;
@@ -211,6 +209,8 @@ struct job {
 	 * again. */
 	bool seemed_silent;
 	u8 nr_false_silences;
+	/* The probe on queries has timed a loop of them since it last went on. */
+	bool polls;
 	/* The summed nice weights that compete now: of its other threads, and of launchers and
 	 * proxies. */
 	s64 load[2];

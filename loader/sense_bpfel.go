@@ -78,7 +78,6 @@ type senseJob struct {
 	IntroducedAt    uint64
 	NcclAt          uint64
 	ProxyAt         uint64
-	PolledAt        uint64
 	HungerNs        uint64
 	HungerAt        uint64
 	WaitingSince    uint64
@@ -98,6 +97,8 @@ type senseJob struct {
 	Backoff         [6]uint8
 	SeemedSilent    bool
 	NrFalseSilences uint8
+	Polls           bool
+	_               [7]byte
 	Load            [2]int64
 	Parent          uint32
 	GpuBand         uint8

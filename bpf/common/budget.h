@@ -38,7 +38,6 @@
 #define SWITCH_NS SEC_NS
 
 #define WAIT_PROBES (1 << PROBE_SYNC | 1 << PROBE_COPY)
-#define POLL_MEMORY_NS (10 * SEC_NS)
 
 static __always_inline bool is_off(const struct job *job, enum probe probe)
 {
@@ -46,16 +45,16 @@ static __always_inline bool is_off(const struct job *job, enum probe probe)
 }
 
 /* Most jobs that lose the probe on queries make them between pieces of work, and never poll. */
-static __always_inline bool polls_unprobed(const struct job *job, u64 now)
+static __always_inline bool polls_unprobed(const struct job *job)
 {
-	return is_off(job, PROBE_QUERY) && within(job->polled_at, now, POLL_MEMORY_NS);
+	return is_off(job, PROBE_QUERY) && job->polls;
 }
 
-static __always_inline bool are_waits_unprobed(u32 id, u64 now)
+static __always_inline bool are_waits_unprobed(u32 id)
 {
 	const struct job *job = lookup(jobs, id);
 
-	return job && (job->probes_off & WAIT_PROBES || polls_unprobed(job, now));
+	return job && (job->probes_off & WAIT_PROBES || polls_unprobed(job));
 }
 
 static __always_inline bool makes_collectives(const struct job *job, u64 span, u64 now)
@@ -85,6 +84,7 @@ __noinline int put_back(struct job *job, u32 id, u32 probe, u64 now)
 	job->backoff[probe] = min(job->backoff[probe] + 1, MAX_RETURN_BACKOFF);
 	job->switched_at[probe] = now;
 	job->probes_off &= ~(1 << probe);
+	job->polls &= probe != PROBE_QUERY;
 	send_event(EVENT_PROBES_CHANGED, id);
 	return 0;
 }
@@ -200,6 +200,9 @@ __noinline int review_probes(struct task_ctx *t, u32 id, u64 now)
 	if (!within(job->switched_at[PROBE_LAUNCH], now, SWITCH_NS)) {
 		put_back(job, id, PROBE_SYNC, now);
 		put_back(job, id, PROBE_COPY, now);
+		/* Only the answers tell a GPU that hangs from one that is idle. */
+		if (job->polls)
+			put_back(job, id, PROBE_QUERY, now);
 	}
 	return 0;
 }

@@ -39,9 +39,16 @@ __noinline int ask_for_probes(struct job *job, const struct sighting *s, u32 cal
 	return 0;
 }
 
+static __always_inline void set_stalled(struct task_ctx *t, bool is_stalled, u64 now)
+{
+	if (is_stalled || t->wait.is_stalled)
+		t->wait.seen_at = now;
+	t->wait.is_stalled = is_stalled;
+}
+
 static __always_inline void leave_sampled_wait(struct task_ctx *t, u64 now)
 {
-	t->wait.is_stalled = false;
+	set_stalled(t, false, now);
 	if (t->wait.is_inside && t->wait.is_sampled)
 		end_wait(t, now);
 }
@@ -58,7 +65,7 @@ static __always_inline bool is_a_wait(const struct task_ctx *t, const struct job
 	case CALL_LAUNCH:
 		return is_far_ahead(job, now) && within(job->full_at, now, FULL_NOW_NS);
 	case CALL_QUERY:
-		return t->identity.role == ROLE_LAUNCHER && polls_unprobed(job, now);
+		return t->identity.role == ROLE_LAUNCHER && polls_unprobed(job);
 	}
 	return false;
 }
@@ -88,9 +95,6 @@ __noinline int follow_wait(struct task_ctx *t, const struct sighting *s, struct 
 			note_full_queue(job, s->nr_same == 1, now);
 		if (is_trusted)
 			call = CALL_LAUNCH;
-		if (call == CALL_QUERY && s->nr_same >= REPEATS_TO_NAP &&
-		    t->identity.role == ROLE_LAUNCHER)
-			stamp(&job->polled_at, now, JOB_STAMP_NS);
 		is_waiting =
 			is_a_wait(t, job, call, now) ||
 			(is_stalled && t->identity.role == ROLE_LAUNCHER && call != CALL_QUERY);
@@ -101,10 +105,8 @@ __noinline int follow_wait(struct task_ctx *t, const struct sighting *s, struct 
 			update_phase(t, now);
 		}
 	}
-	t->wait.is_stalled = is_stalled;
+	set_stalled(t, is_stalled, now);
 	t->wait.may_stall = s->nr_same && !is_stalled;
-	if (is_stalled)
-		t->wait.seen_at = now;
 	if (is_stalled || s->nr_same)
 		t->wait.stalled_at = now;
 	t->wait.stalled_since = s->nr_same >= REPEATS_TO_NAP ? s->first_at : 0;

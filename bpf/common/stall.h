@@ -88,7 +88,7 @@ static __noinline enum sample sample_driver(struct task_struct *p, struct task_c
 	s->address = spot->address;
 	s->is_in_loop = was_proved(job, now) && is_known_loop(job, spot->address);
 
-	if (frame.call != CALL_OTHER && (frame.call != CALL_QUERY || t->wait.is_inside)) {
+	if (frame.call != CALL_OTHER && frame.call != CALL_QUERY) {
 		note_activity(job, now);
 		t->launched_at = now;
 		if (t->identity.role != ROLE_LAUNCHER)

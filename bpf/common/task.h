@@ -72,7 +72,7 @@ struct gpu_wait {
 	u64 returned_at;
 	/* When the wait that ended at returned_at began. */
 	u64 last_entered_at;
-	/* When a query or a sample last showed that it goes on. */
+	/* When a query or a sample last showed that it goes on, or that its stall is over. */
 	u64 seen_at;
 	/* When a sample last showed any wait of the thread's going on. */
 	u64 stalled_at;
@@ -314,19 +314,18 @@ static __always_inline bool is_driver_code(const struct task_ctx *process, u64 a
 #define SMALL_COPY_NS (150 * USEC)
 
 /*
- * The current wait's length at @now. A large read waits and then copies, so its wait lasts until it
- * was last seen stalled or asleep, and at least as long as no copy explains.
+ * The current wait's length at @now. A large read waits and then copies, so its wait lasts until
+ * its last stall or sleep is over, and at least as long as no copy explains.
  */
 static __always_inline u64 time_waited(const struct task_ctx *t, u64 now)
 {
 	const struct gpu_wait *wait = &t->wait;
-	u64 all = since(wait->entered_at, now), seen_at = wait->seen_at;
+	u64 all = since(wait->entered_at, now), until;
 
-	if (wait->copy_ns <= SMALL_COPY_NS)
+	if (wait->copy_ns <= SMALL_COPY_NS || wait->is_stalled || t->slept_at)
 		return all;
-	if (wait->has_slept)
-		seen_at = t->running_at || t->queued_at ? later(seen_at, t->woke_at) : now;
-	return max(since(wait->copy_ns, all), min(all, since(wait->entered_at, seen_at)));
+	until = earlier(now, later(wait->seen_at, t->woke_at));
+	return max(since(wait->copy_ns, all), since(wait->entered_at, until));
 }
 
 /* All of a thread's waits for the GPU up to @now. Only a probe vouches for time without a CPU. */

@@ -259,7 +259,7 @@ int probe_query(void *ctx)
 	if (is_polling(t)) {
 		t->wait.seen_at = now;
 		note_activity(job, now);
-		stamp(&job->polled_at, now, JOB_STAMP_NS);
+		job->polls = true;
 	} else {
 		note_site(job, user_ip(p), CALL_QUERY);
 		t->poll.query_ns = pay_for_probe(t, job, PROBE_QUERY, 2, now);

@@ -68,7 +68,7 @@ static __always_inline void write_report(struct bpf_iter__task *ctx, struct task
 	r.sync_ns = t->sync_ns;
 	r.gpu_wait_ns = gpu_wait_time(t, now);
 	r.work_ns = t->work_ns;
-	r.is_sampled = are_waits_unprobed(who->job, now);
+	r.is_sampled = are_waits_unprobed(who->job);
 	r.cpu_ns = cpu_time(t, now);
 	r.wait_ns = t->runqueue_ns;
 	r.lent_ns = t->lent_ns;

@@ -37,7 +37,7 @@ static __noinline struct ledger *ledger_of(struct task_struct *p, const struct t
 	l->uid = p->real_cred->uid.val;
 	l->job = t->identity.job;
 	l->role = t->identity.role;
-	l->is_sampled |= l->role == ROLE_LAUNCHER && are_waits_unprobed(l->job, now);
+	l->is_sampled |= l->role == ROLE_LAUNCHER && are_waits_unprobed(l->job);
 	return l;
 }
 

@@ -126,7 +126,7 @@ static __noinline void take_look(struct look *l, struct task_struct *p, const st
 		t->runqueue_ns + t->throttled_ns + (l->queued_at ? since(l->queued_at, now) : 0);
 	l->lent_ns = t->lent_ns;
 	l->nr_syncs = t->nr_syncs;
-	l->is_sampled = are_waits_unprobed(t->identity.job, now);
+	l->is_sampled = are_waits_unprobed(t->identity.job);
 	/* As in gpu_wait_time(), only a probe vouches for time without a CPU. */
 	if (t->wait.is_inside &&
 	    !(t->wait.is_sampled && l->queued_at && before(l->queued_at, now))) {

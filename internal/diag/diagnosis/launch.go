@@ -72,7 +72,8 @@ func (p *patient) launchBound() []Finding {
 		Cause:    LaunchBound,
 		Evidence: fmt.Sprintf("The launcher runs its own code %s of the time, and waits for the GPU %s. %s", percent(running), percent(waiting), load),
 		Advice: "Launch fewer and larger kernels: CUDA graphs, torch.compile, a fused optimizer or larger batches. " +
-			"A profiler shows any other work on this thread. More CPUs or priority will not help.",
+			"A profiler shows any other work on this thread, such as large copies, which pinned memory speeds up. " +
+			"More CPUs or priority will not help.",
 	}}
 }
 

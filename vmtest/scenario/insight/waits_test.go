@@ -29,8 +29,10 @@ func testWaits(t *testing.T) {
 	t.Run("Read", func(t *testing.T) { expectWaiting(t, "repeat [ launch=9310 busy=2330 read=4 step ]", "sync") })
 	t.Run("Poll", func(t *testing.T) { expectWaiting(t, "repeat [ launch=9310 busy=2330 poll step ]", "sync") })
 	t.Run("PollAmongQueries", func(t *testing.T) {
-		expectWaiting(t, "repeat [ repeat=146 [ busy=53 query ] launch=23170 poll step ]", "gpu-wait")
+		// It waits for longer, since samples see only the part of its loop that is inside the driver.
+		expectWaiting(t, "repeat [ repeat=146 [ busy=53 query ] launch=46170 poll step ]", "gpu-wait")
 	})
+	t.Run("QueriesOfAnIdleGPU", testIdleQueries)
 	t.Run("LargeRead", testLargeRead)
 	t.Run("TwoLaunchers", testTwoLaunchers)
 	t.Run("LaunchBound", testLaunchBound)
@@ -72,17 +74,30 @@ func expectWaiting(t *testing.T, loop, slice string) {
 	expectWithin(t, "the wait in the trace", microseconds/float64(window.Microseconds()), between(0.25, 0.9))
 }
 
+// To samples this loop looks just like a poll.
+func testIdleQueries(t *testing.T) {
+	job := launcher(t, stage.Root, "", "launch=0 repeat [ repeat=1000 [ query ] step ]")
+	stage.AwaitSteps(t, job, 100)
+	waited := func() time.Duration { return time.Duration(stage.Tasks(t)[job.PID].GPUWaitNs) }
+	stage.ExpectSamples(t, "the wait", between(0, 0.05), stage.Ratio(waited, stage.Wall)(time.Second))
+}
+
 // Of a large read, the wait for the kernel before it counts, and the copy does not.
 func testLargeRead(t *testing.T) {
 	for _, c := range []struct {
 		name, words string
+		rivals      int
 		want        stage.Range
 	}{
-		{"Copying", "launch=0 read=33554432", between(0, 0.2)},
-		{"Waiting", "launch=93170 read=4194304", between(0.7, 1)},
+		{"Copying", "launch=0 read=33554432", 0, between(0, 0.2)},
+		{"Waiting", "launch=93170 read=4194304", 0, between(0.7, 1)},
+		{"WaitingBesideRivals", "launch=431700 read=16777216", 2, between(0.6, 1)},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			job := launcher(t, stage.Root, "", "repeat [ "+c.words+" step ]")
+			job := launcher(t, stage.Root, "cpus=2", "repeat [ "+c.words+" step ]")
+			if c.rivals > 0 {
+				stage.Root.Spinners(t, c.rivals, "cpus=2")
+			}
 			stage.AwaitSteps(t, job, 3)
 			report := why(t, job.PID, 2*time.Second)[job.PID]
 			expectWithin(t, "the wait", report.Time["sync"], c.want)
