@@ -32,7 +32,7 @@ func demonstrate(ctx context.Context, binary string, s subject) error {
 	fmt.Printf("\n%s: steps of %.0f ms, %.0f%% of it spent waiting for the GPU.\n",
 		s.Name, s.Length.Seconds()*1e3/float64(s.Steps), 100*s.WaitShare)
 	if s.LeftOut > 0 {
-		fmt.Printf("That is its longest steady run: %d of its %d steps.\n", s.Steps, s.Steps+s.LeftOut)
+		fmt.Printf("Only %d of its %d steps are played: the others are not steady, or give the GPU no work.\n", s.Steps, s.Steps+s.LeftOut)
 	}
 	fmt.Printf("Replayed on a simulated GPU, whose driver spins without yielding, beside %d busy loops on %d CPUs.\n"+
 		"The recording's speed is 1.\n\n",

@@ -132,7 +132,7 @@ func TestLoopsAndWaits(t *testing.T) {
 				h.step(func() { h.layers(first, 5); h.work(work) })
 			}
 		}, 3, 0},
-		{"gradients accumulate over four steps, after a slow one", func(h *host) {
+		{"gradients accumulate over four steps, between slow ones", func(h *host) {
 			h.step(func() { h.layers(first, 5); h.work(90 * ms) })
 			for i := range 12 {
 				h.step(func() {
@@ -143,6 +143,7 @@ func TestLoopsAndWaits(t *testing.T) {
 					}
 				})
 			}
+			h.step(func() { h.layers(first, 5); h.work(90 * ms) })
 		}, 12, 0.5},
 		{"a graph of many kernels, then a read", func(h *host) {
 			steps(h, 2, func() {
@@ -203,7 +204,8 @@ func TestAnyCallThatBlocksForTheGPUIsAWait(t *testing.T) {
 	for _, name := range []string{"cudaStreamSynchronize", "cudaEventRecord", "cudaStreamWaitEvent", "cudaFreeHost", "cuMemFree_v2", "hipHostFree"} {
 		var h host
 		h.launch(first, 9*ms)
-		h.call(first, kindOfCall(name, 9*ms), h.endOf(1), 0)
+		h.call(first, kindOfCall(name), h.endOf(1), 0)
+		h.calls[1].blockedAs = kindOfBlocked(name)
 		h.work(ms)
 		h.launch(first, 0)
 		if r := mustArrange(t, &h.trace); math.Abs(r.WaitShare-0.9) > 0.03 {

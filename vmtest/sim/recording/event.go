@@ -66,6 +66,8 @@ type call struct {
 	correlation uint64
 	kind        kind
 	isDriver    bool
+	// blockedAs is how a call of no interest is played if it lasts as long as a wait.
+	blockedAs kind
 	// isBlocking is set for a copy that is done when the call returns.
 	isBlocking bool
 	// op covers all of the call's GPU operations, if hasOp.
@@ -122,7 +124,7 @@ func (t *trace) add(e *event) error {
 		t.isHIP = t.isHIP || strings.HasPrefix(e.Name, "hip")
 		t.calls = append(t.calls, call{
 			span: s, thread: thread{t.id(e.Pid), t.id(e.Tid)}, correlation: e.Args.Correlation.count(),
-			kind: kindOfCall(e.Name, s.length()), isDriver: strings.HasSuffix(category, "driver"),
+			kind: kindOfCall(e.Name), blockedAs: kindOfBlocked(e.Name), isDriver: strings.HasSuffix(category, "driver"),
 			isBlocking: strings.Contains(e.Name, "Memcpy") && !strings.Contains(e.Name, "Async"),
 		})
 	case "kernel", "gpu_memcpy", "memcpy", "gpu_memset", "memset":
@@ -158,7 +160,7 @@ var callWords = []struct {
 	{"StreamQuery", kindStreamQuery},
 }
 
-func kindOfCall(name string, length time.Duration) kind {
+func kindOfCall(name string) kind {
 	for _, c := range callWords {
 		if strings.Contains(name, c.word) {
 			return c.kind
@@ -167,10 +169,18 @@ func kindOfCall(name string, length time.Duration) kind {
 	switch {
 	case strings.Contains(name, "Memcpy"):
 		return kindOfCopy(name)
-	case strings.Contains(name, "Free") && !strings.Contains(name, "Async"): // They first wait for the device.
+	case name == "cudaFree" || name == "hipFree": // They first wait for the device.
 		return kindContextSync
-	case length > shortestWait && (strings.Contains(name, "EventRecord") || strings.Contains(name, "WaitEvent")):
-		return kindLaunch // They too need room in the queue.
+	}
+	return kindOther
+}
+
+func kindOfBlocked(name string) kind {
+	switch {
+	case strings.Contains(name, "EventRecord"), strings.Contains(name, "WaitEvent"): // They need room in the queue.
+		return kindLaunch
+	case strings.HasSuffix(name, "FreeHost"), strings.HasSuffix(name, "HostFree"), strings.HasPrefix(name, "cuMemFree_"):
+		return kindContextSync
 	}
 	return kindOther
 }

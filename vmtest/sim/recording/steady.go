@@ -8,6 +8,8 @@ import (
 const (
 	// Steps may differ in a cycle of up to this many, as when gradients accumulate.
 	longestCycle = 64
+	// The first cycle may follow this many steps that warm up.
+	maxOddSteps = 3
 	// In a steady cycle the GPU's backlog changes by no more than this part of its length,
 	maxBacklogChange = 0.1
 	// and each step's length is this close to the median of those at its place.
@@ -20,9 +22,9 @@ const (
 func (l *timeline) loop() []span {
 	longest := l.steadyRun(l.steps, 1, maxDeviation)
 	for period := 2; period <= min(longestCycle, len(l.steps)/2); period++ {
-		// The odd steps may be at either end. It takes two cycles to show one.
-		odd := len(l.steps) % period
-		for _, steps := range [][]span{l.steps[odd:], l.steps[:len(l.steps)-odd]} {
+		for odd := range min(period, maxOddSteps+1) {
+			steps := l.steps[odd : len(l.steps)-(len(l.steps)-odd)%period]
+			// It takes two cycles to show one.
 			if run := l.steadyRun(steps, period, maxDeviationInCycle); len(run) > max(len(longest), period) {
 				longest = run
 			}

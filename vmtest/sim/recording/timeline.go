@@ -168,9 +168,16 @@ func (c *call) own(op operation) {
 
 // divide parts the threads that drive the GPU from those that only ask after it.
 func (l *timeline) divide(calls []call) {
+	drives := map[thread]bool{}
+	for _, c := range calls {
+		drives[c.thread] = drives[c.thread] || c.kind != kindOther && !c.kind.isQuery()
+	}
 	byThread := map[thread][]call{}
 	var threads []thread
 	for _, c := range calls {
+		if c.kind == kindOther && drives[c.thread] && c.length() > shortestWait {
+			c.kind = c.blockedAs
+		}
 		if c.kind == kindOther {
 			continue
 		}
@@ -182,7 +189,7 @@ func (l *timeline) divide(calls []call) {
 	for _, t := range threads {
 		own := byThread[t]
 		slices.SortStableFunc(own, func(a, b call) int { return cmp.Compare(a.start, b.start) })
-		if slices.ContainsFunc(own, func(c call) bool { return !c.kind.isQuery() }) {
+		if drives[t] {
 			l.calls = append(l.calls, joinPolls(own)...)
 		} else {
 			l.queries = append(l.queries, own...)
