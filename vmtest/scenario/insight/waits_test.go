@@ -76,7 +76,7 @@ func expectWaiting(t *testing.T, loop, slice string) {
 
 // To samples this loop looks just like a poll.
 func testIdleQueries(t *testing.T) {
-	job := launcher(t, stage.Root, "", "launch=0 repeat [ repeat=1000 [ query ] step ]")
+	job := launcher(t, stage.Root, "", "repeat [ launch=0 repeat=1000 [ query ] step ]")
 	stage.AwaitSteps(t, job, 100)
 	waited := func() time.Duration { return time.Duration(stage.Tasks(t)[job.PID].GPUWaitNs) }
 	stage.ExpectSamples(t, "the wait", between(0, 0.05), stage.Ratio(waited, stage.Wall)(time.Second))
