@@ -30,7 +30,8 @@ func testWaits(t *testing.T) {
 	t.Run("Poll", func(t *testing.T) { expectWaiting(t, "repeat [ launch=9310 busy=2330 poll step ]", "sync") })
 	t.Run("PollAmongQueries", func(t *testing.T) {
 		// It waits for longer, since samples see only the part of its loop that is inside the driver.
-		expectWaiting(t, "repeat [ repeat=146 [ busy=53 query ] launch=46170 poll step ]", "gpu-wait")
+		// Its probe goes back now and then, and times a few.
+		expectWaiting(t, "repeat [ repeat=146 [ busy=53 query ] launch=46170 poll step ]", "gpu-wait", "sync")
 	})
 	t.Run("QueriesOfAnIdleGPU", testIdleQueries)
 	t.Run("LargeRead", testLargeRead)
@@ -39,8 +40,9 @@ func testWaits(t *testing.T) {
 	t.Run("NewLoaders", testNewLoaders)
 }
 
-// expectWaiting runs a loop that waits for three quarters of its time, in slices of this name.
-func expectWaiting(t *testing.T, loop, slice string) {
+// expectWaiting runs a loop that waits for three quarters of its time, in slices of these
+// names, most of them of the first.
+func expectWaiting(t *testing.T, loop string, names ...string) {
 	t.Helper()
 	const window = 2 * time.Second
 	// Unseen waits would make these 0 and 1. Samples miss some under an emulator, and whatever
@@ -52,7 +54,7 @@ func expectWaiting(t *testing.T, loop, slice string) {
 	report := why(t, job.PID, window)[job.PID]
 	expectWithin(t, "the wait in why", report.Time["sync"], waiting)
 	expectWithin(t, "the work in why", report.WorkPerSecond, working)
-	if slices.Contains(causesOf(report), diagnosis.LaunchBound) || (syncRate(report) > 0) != (slice == "sync") {
+	if slices.Contains(causesOf(report), diagnosis.LaunchBound) || (syncRate(report) > 0) != (names[0] == "sync") {
 		t.Errorf("it is launch-bound, or the wrong waits count as syncs: %+v", report)
 	}
 
@@ -67,7 +69,7 @@ func expectWaiting(t *testing.T, loop, slice string) {
 	vmtest.Stoker(t, "trace", "--duration="+window.String(), "-o", path)
 	var microseconds float64
 	for _, e := range readTrace(t, path).TraceEvents {
-		if e.PID == job.PID && e.Name == slice {
+		if e.PID == job.PID && slices.Contains(names, e.Name) {
 			microseconds += e.Dur
 		}
 	}
