@@ -41,7 +41,8 @@ __noinline int ask_for_probes(struct job *job, const struct sighting *s, u32 cal
 
 static __always_inline void set_stalled(struct task_ctx *t, bool is_stalled, u64 now)
 {
-	if (is_stalled || t->wait.is_stalled)
+	/* Only a large read needs the end of its stall. In any other wait it would add samples. */
+	if (is_stalled || (t->wait.is_stalled && t->wait.copy_ns > SMALL_COPY_NS))
 		t->wait.seen_at = now;
 	t->wait.is_stalled = is_stalled;
 }

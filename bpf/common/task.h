@@ -72,7 +72,8 @@ struct gpu_wait {
 	u64 returned_at;
 	/* When the wait that ended at returned_at began. */
 	u64 last_entered_at;
-	/* When a query or a sample last showed that it goes on, or that its stall is over. */
+	/* When a query or a sample last showed that it goes on, or that a large read's stall is
+	 * over. */
 	u64 seen_at;
 	/* When a sample last showed any wait of the thread's going on. */
 	u64 stalled_at;
