@@ -52,11 +52,11 @@ func testNodes(t *testing.T, s *stage.Stage) {
 	start := func(t *testing.T, node int, helpers string) *sim.Job {
 		wrong := []string{"cpus=0xf0 ", "cpus=0x0f "}[node]
 		job := stage.Root.Script(t, wrong+"gpu "+helpers+" ready=launcher cpus=0xff "+stage.Decode)
+		state.Devices[node].Processes = []fakenvml.Process{{PID: job.PID, Memory: 1 << 30, Utilization: 90}}
+		nvml.Set(state)
 		stage.AwaitRoles(t, job)
 		job.Pause() // or the rest of the set-up is slow
 		defer job.Resume()
-		state.Devices[node].Processes = []fakenvml.Process{{PID: job.PID, Memory: 1 << 30, Utilization: 90}}
-		nvml.Set(state)
 		stage.Await(t, job.PID, "on its GPU", func(task policy.Task) bool { return between(task.GPUID, uint32(node), uint32(node)) })
 		return job
 	}

@@ -83,8 +83,8 @@ func (s *Stage) Configure(t *testing.T, settings string) {
 	})
 }
 
-// NVML gives the daemon a stand-in for NVML until t ends. It then denies that a process
-// which the state leaves out is a GPU job.
+// NVML gives the daemon a stand-in for NVML until t ends. Two polls later it denies that a process
+// which the state leaves out is a GPU job, so list a job before waiting for its roles.
 func (s *Stage) NVML(t *testing.T, state fakenvml.State) *fakenvml.Library {
 	t.Helper()
 	s.nvml = fakenvml.Install(t, t.TempDir(), state)
