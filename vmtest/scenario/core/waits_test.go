@@ -104,9 +104,8 @@ func TestLendingWithoutReturnProbes(t *testing.T) {
 		stage.Root.Spinners(t, 4, "")
 		t.Run("LargeRead", func(t *testing.T) {
 			job := startLauncher(t, loop("read=33554432"))
-			waited := func() time.Duration { return time.Duration(stage.Tasks(t)[job.PID].GPUWaitNs) }
 			steps := job.Count()
-			stage.ExpectSamples(t, "time waited", stage.Range{Most: 0.2}, stage.Ratio(waited, stage.Wall)(4*lendingWindow))
+			stage.ExpectSamples(t, "time waited", stage.Range{Most: 0.2}, stage.Ratio(stage.GPUWait(t, job.PID), stage.Wall)(4*lendingWindow))
 			expectAtWork(t, job, steps)
 		})
 		job := expectLent(t, loop("busy=530 launch=50310 sync"), 0.2)

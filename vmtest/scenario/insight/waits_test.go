@@ -80,8 +80,7 @@ func expectWaiting(t *testing.T, loop string, names ...string) {
 func testIdleQueries(t *testing.T) {
 	job := launcher(t, stage.Root, "", "repeat [ launch=0 repeat=1000 [ query ] step ]")
 	stage.AwaitSteps(t, job, 100)
-	waited := func() time.Duration { return time.Duration(stage.Tasks(t)[job.PID].GPUWaitNs) }
-	stage.ExpectSamples(t, "the wait", between(0, 0.05), stage.Ratio(waited, stage.Wall)(time.Second))
+	stage.ExpectSamples(t, "the wait", between(0, 0.05), stage.Ratio(stage.GPUWait(t, job.PID), stage.Wall)(time.Second))
 }
 
 // Of a large read, the wait for the kernel before it counts, and the copy does not.

@@ -30,6 +30,11 @@ func CPU(t *testing.T, jobs ...*sim.Job) Clock {
 	}
 }
 
+// GPUWait returns the Clock of the time that a thread has waited for its GPU.
+func GPUWait(t *testing.T, tid int) Clock {
+	return func() time.Duration { return time.Duration(Tasks(t)[tid].GPUWaitNs) }
+}
+
 // Ratio returns a measurement: how much a grows in a window, for each unit that b does.
 func Ratio(a, b Clock) func(window time.Duration) float64 {
 	return func(window time.Duration) float64 {
