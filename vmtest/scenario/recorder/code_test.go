@@ -54,7 +54,8 @@ func TestCode(t *testing.T) {
 		}
 		t.Run("PeriodicStall", func(t *testing.T) {
 			pid := start(t, "/usr/bin/python3", "periodic")
-			awaitRecord(t, pid, time.Now(), "four stalls", func(j history.Job) bool { return j.StallCount >= 4 })
+			// With fewer, one stall of the host's would hide their period.
+			awaitRecord(t, pid, time.Now(), "nine stalls", func(j history.Job) bool { return j.StallCount >= 9 })
 			if got, want := ask(t, pid), lineOf(t, "collect_garbage", "the line of the pause"); got.Python[0].At.Line != want || !got.InStalls {
 				t.Errorf("want %v", want)
 			}
