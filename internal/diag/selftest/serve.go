@@ -126,22 +126,28 @@ func (j *job) open(library string) (r reply, err error) {
 
 // wait measures one call that is made behind a long kernel.
 func (j *job) wait(e cuda.Entry) (r reply, err error) {
-	const kernel = 100 * time.Millisecond
+	const kernel, tries = 100 * time.Millisecond, 5
 	f := j.driver.Find(e, cuda.Route{})
 	if !f.Exists() {
 		return reply{Absent: true}, nil
 	}
-	launched := time.Now()
-	if err := errors.Join(j.launch.Call(kernel), j.driver.Find(cuda.Record, cuda.Route{}).Call(0)); err != nil {
-		return r, err
+	for range tries {
+		launched := time.Now()
+		if err := errors.Join(j.launch.Call(kernel), j.driver.Find(cuda.Record, cuda.Route{}).Call(0)); err != nil {
+			return r, err
+		}
+		from := j.meter.read()
+		err = f.Call(0)
+		r.Wait = j.meter.read().since(from, e.Symbol)
+		if time.Since(launched) < kernel/2 {
+			r.Wait.Way = NoWait
+		}
+		// A call that came when the kernel was nearly over says nothing of how it waits.
+		if err = errors.Join(err, j.sync.Call(0)); err != nil || from.at.Sub(launched) < kernel/2 {
+			return r, err
+		}
 	}
-	from := j.meter.read()
-	err = f.Call(0)
-	r.Wait = j.meter.read().since(from, e.Symbol)
-	if time.Since(launched) < kernel/2 {
-		r.Wait.Way = NoWait
-	}
-	return r, errors.Join(err, j.sync.Call(0))
+	return reply{}, fmt.Errorf("%s could not be called within %v of a launch: the machine is too busy", e.Symbol, kernel/2)
 }
 
 // fillQueue launches behind a long kernel, and finds the launch that had to wait for it.
