@@ -46,6 +46,7 @@ func Command(name string, args ...string) *exec.Cmd {
 //
 //	fork=N [ ], thread=N [ ]   run the block in N children or threads; N defaults to 1
 //	repeat=N [ ]               run the block N times, by default for ever
+//	until [ ]                  run the block until SIGUSR1 comes
 //	ready=ROLE                 announce this thread, and wait until all that exist have done so;
 //	                           ROLE defaults to other
 //	gpu, launch=TIME, sync     cuInit, a kernel of that length, a spinning wait for the GPU

@@ -69,9 +69,10 @@ func TestWorkloadsStepAndAnnounceTheirThreads(t *testing.T) {
 			if len(steps) == 0 {
 				t.Fatal("ready before any step")
 			}
-			for _, s := range steps {
-				if s.End-s.Start < c.floor {
-					t.Fatalf("a step took %v, which is less than its work of %v", s.End-s.Start, c.floor)
+			// Where another rank sets the pace, a step that ends late shortens the next.
+			for i, s := range steps {
+				if mean := (s.End - steps[0].Start) / time.Duration(i+1); mean < c.floor {
+					t.Fatalf("the first %d steps took %v each, which is less than their work of %v", i+1, mean, c.floor)
 				}
 			}
 		})

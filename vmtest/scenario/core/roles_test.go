@@ -42,7 +42,7 @@ func testJobMembers(t *testing.T) {
 	shell := stage.Root.Script(t, `
 		fork [ name=pt_data_worker ready repeat [ burn=200 sleep=5000 ] ]
 		fork [ ready repeat [ yield burn=200 sleep=5000 ] ]
-		fork [ gpu ready=launcher repeat=1000 [ launch=2000 sync ] await
+		fork [ gpu ready=launcher until [ launch=2000 sync ]
 			fork [ name=forked repeat [ burn=200 sleep=5000 ] ] `+stage.Decode+` ]
 		ready reap`)
 	stage.AwaitRoles(t, shell)
@@ -60,8 +60,9 @@ func testJobMembers(t *testing.T) {
 func testRoleDecay(t *testing.T, s *stage.Stage) {
 	s.Configure(t, `role_decay = "500ms"`)
 	job := stage.Root.Script(t, `gpu thread [ ready=support pause ] ready=launcher
-		repeat [ repeat=400 [ launch=4000 sync ] await ]`)
+		repeat [ until [ launch=4000 sync ] await ]`)
 	stage.AwaitRoles(t, job)
+	stage.Cue(t, job.PID)
 	for _, thread := range job.Threads {
 		stage.Await(t, thread.TID, "out of the job", hasRole(policy.RoleOther))
 	}
@@ -73,8 +74,10 @@ func testRoleDecay(t *testing.T, s *stage.Stage) {
 func testRolesWhileLoading(t *testing.T, s *stage.Stage) {
 	s.Configure(t, `role_decay = "500ms"`)
 	start := func(childWords string) *sim.Job {
-		job := stage.Root.Script(t, "gpu ready=launcher repeat=150 [ launch=9310 sync ] fork [ name=child-"+childWords+" "+childWords+" ] step pause")
+		job := stage.Root.Script(t, "gpu ready=launcher until [ launch=9310 sync ] repeat=150 [ launch=9310 sync ] "+
+			"fork [ name=child-"+childWords+" "+childWords+" ] step pause")
 		stage.AwaitRoles(t, job)
+		stage.Cue(t, job.PID)
 		return job
 	}
 	idle, busy := start("pause"), start("spin")

@@ -85,7 +85,7 @@ func testLoaderWeight(t *testing.T, s *stage.Stage) {
 		state.Devices[0].Processes[0].Utilization = c.utilization
 		nvml.Set(state)
 		stage.Await(t, job.TIDs("loader")[0], "in the phase that follows", func(task policy.Task) bool {
-			return (task.Phase == policy.PhaseDataLoading) == c.starves
+			return between(task.GPUUtilization, uint8(c.utilization), uint8(c.utilization)) && (task.Phase == policy.PhaseDataLoading) == c.starves
 		})
 		stage.Settle()
 		stage.ExpectMedian(t, fmt.Sprintf("the job's CPU time over the loops' with the GPU %d%% busy", c.utilization), c.want, 3*window/2,

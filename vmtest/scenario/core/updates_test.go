@@ -35,9 +35,10 @@ func testUpdates(t *testing.T) {
 	vmtest.Stoker(t, "update", tid, "--clear")
 	expect("after clearing", policy.RoleOther, policy.TaskUpdate{})
 
-	vmtest.Stoker(t, "update", tid, `{"nccl_active":true}`)
-	dead := job.PID
-	vmtest.Eventually(t, "a new thread to get the dead one's id", func() bool {
+	// Any other thread that starts meanwhile may take the id, and keep it.
+	vmtest.Eventually(t, "a new thread to get a dead one's id", func() bool {
+		dead := job.PID
+		vmtest.Stoker(t, "update", strconv.Itoa(dead), `{"nccl_active":true}`)
 		job.Stop()
 		vmtest.WriteFile(t, "/proc/sys/kernel/ns_last_pid", strconv.Itoa(dead-1))
 		job = stage.Root.Script(t, "ready pause")

@@ -188,11 +188,12 @@ func expectUnharmed(t *testing.T, tid int) {
 
 func testRelease(t *testing.T, daemon *vmtest.Process) {
 	awaitStatus(t, "no library to have probes", func(s status) bool { return len(s.Libraries) == 0 })
-	for _, target := range descriptors(t, daemon.Pid) {
-		if strings.Contains(target, "libcuda") || strings.Contains(target, "libnccl") || target == "uprobe_multi" {
-			t.Errorf("the daemon still holds %s", target)
-		}
-	}
+	// The status does not wait for a link that is slow to close.
+	vmtest.Eventually(t, "the daemon to hold no library and no probe", func() bool {
+		return !slices.ContainsFunc(descriptors(t, daemon.Pid), func(target string) bool {
+			return strings.Contains(target, "libcuda") || strings.Contains(target, "libnccl") || strings.HasSuffix(target, "probe_multi")
+		})
+	})
 }
 
 func testTerminate(t *testing.T, daemon *vmtest.Process) {

@@ -145,7 +145,9 @@ func TestDaemonSet(t *testing.T) {
 		t.Run("dashboard", prometheus.testDashboard)
 		t.Run("alerts name real metrics", prometheus.testAlertMetrics)
 		t.Run("a stranger learns no name", func(t *testing.T) {
-			if !prometheus.hasData(t, `{workload="others"}`) || prometheus.hasData(t, `{workload=~".+",workload!="others"}`) || prometheus.hasData(t, `{cgroup=~".+"}`) {
+			// A scrape that times out empties the present, so this asks of all scrapes.
+			ever := func(selector string) bool { return prometheus.hasData(t, "last_over_time("+selector+"[1h])") }
+			if !ever(`{workload="others"}`) || ever(`{workload=~".+",workload!="others"}`) || ever(`{cgroup=~".+"}`) {
 				t.Errorf("want sums without names in:\n%s", vmtest.MetricsAs(t, 9090))
 			}
 		})

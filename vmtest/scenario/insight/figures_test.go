@@ -82,7 +82,7 @@ func isLedgerOf(id ebpf.MapID, tid int) bool {
 
 // testEndsEarly kills a crowded job early in a watch. All that is said must be of the time in which it ran.
 func testEndsEarly(t *testing.T) {
-	const window, life = 3 * time.Second, 800 * time.Millisecond
+	const window, life = 5 * time.Second, 800 * time.Millisecond
 	job := launcher(t, stage.Root, "thread=7 [ ready=support spin ]", stage.Decode)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()

@@ -83,7 +83,7 @@ func testTopOfBusyNode(t *testing.T, s *stage.Stage) {
 func testTraceCountsDrops(t *testing.T, s *stage.Stage) {
 	var dropped uint64
 	var flood *sim.Job
-	err := api.Trace.Call(t.Context(), api.SocketPath, api.TraceRequest{Duration: 2 * time.Second}, func(chunk api.TraceChunk) error {
+	err := api.Trace.Call(t.Context(), api.SocketPath, api.TraceRequest{Duration: 6 * time.Second}, func(chunk api.TraceChunk) error {
 		if dropped = chunk.Dropped; flood != nil {
 			return nil
 		}

@@ -2,8 +2,11 @@ package queue_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/prometheus/procfs"
 
 	"stoker/internal/queue/admission"
 	"stoker/internal/queue/jobinfo"
@@ -16,6 +19,20 @@ func (n *node) allocate(t *testing.T, user int, flags string, mib int) (id uint6
 	t.Helper()
 	gate, open := n.gate(t)
 	return submit(t, user, flags, "sh", "-c", fmt.Sprintf("dd if=/dev/zero bs=%dM count=1 | cat %s", mib, gate)), open
+}
+
+// isConnected reports whether a process holds a connected Unix socket.
+func isConnected(t *testing.T, pid int) bool {
+	const connected = 3
+	proc, err := procfs.NewProc(pid)
+	must(t, err)
+	targets, _ := proc.FileDescriptorTargets() // It may be closing some.
+	system, _ := procfs.NewDefaultFS()         // NewProc fails if this does.
+	sockets, err := system.NetUNIX()
+	must(t, err)
+	return slices.ContainsFunc(sockets.Rows, func(s *procfs.NetUNIXLine) bool {
+		return s.State == connected && slices.Contains(targets, fmt.Sprintf("socket:[%d]", s.Inode))
+	})
 }
 
 func awaitPeak(t *testing.T, id uint64, mib int) {
@@ -48,7 +65,7 @@ func testAdmission(t *testing.T, n *node) {
 	}
 	awaitPeak(t, id, 270)
 	waiter := as(alice, "wait", fmt.Sprint(id)).Start(t)
-	awaitOutput(t, submit(t, bob, "--memory 32M", "echo", "by now the waiter is there"), "waiter")
+	vmtest.Eventually(t, "the waiter to connect", func() bool { return isConnected(t, waiter.Pid) })
 	vmtest.Output(t, "systemctl", "kill", "--signal=KILL", "stoker")
 	letGo()
 	vmtest.Output(t, "systemctl", "restart", "stoker")

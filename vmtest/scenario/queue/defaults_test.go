@@ -58,9 +58,10 @@ func testSystemdReload(t *testing.T, _ *node) {
 }
 
 // The script dies of SIGTERM at once, and the program that it ran takes its time.
+// systemd also signals a process that starts while it goes through the others.
 func testGrace(t *testing.T, n *node) {
 	n.configure(t, "stop_grace = '1m'")
-	id := submit(t, alice, "", "sh", "-c", `sh -c 'trap "sleep 3; echo saved; exit" TERM; sleep infinity & echo ready; wait'; echo unreached`)
+	id := submit(t, alice, "", "sh", "-c", `sh -c 'save() { trap "" TERM; sleep 3; echo saved; exit; }; trap save TERM; sleep infinity & echo ready; wait'; echo unreached`)
 	awaitOutput(t, id, "ready")
 	cancel(t, id)
 	if output := outputOf(t, id); output != "ready\nsaved\n" {

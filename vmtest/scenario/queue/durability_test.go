@@ -144,7 +144,11 @@ func testPressure(t *testing.T, n *node) {
 
 func testEndings(t *testing.T, n *node) {
 	n.configure(t, "stop_grace = '1s'\nlog_limit = '64K'")
-	if job := await(t, submit(t, alice, "--time 3s", "sh", "-c", "trap '' TERM; sleep infinity"), jobinfo.Failed, "time limit of 3s"); *job.ExitCode != 137 {
+	await(t, submit(t, alice, "--time 3s", "sleep", "infinity"), jobinfo.Failed, "time limit of 3s")
+	deaf := submit(t, alice, "", "sh", "-c", "trap '' TERM; echo deaf; sleep infinity")
+	awaitOutput(t, deaf, "deaf")
+	cancel(t, deaf)
+	if job := await(t, deaf, jobinfo.Cancelled, ""); *job.ExitCode != 137 {
 		t.Errorf("a job that ignored SIGTERM is %+v", job)
 	}
 

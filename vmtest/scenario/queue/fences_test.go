@@ -96,6 +96,7 @@ func testLoginFence(t *testing.T, n *node) {
 
 func testShellEndings(t *testing.T, n *node) {
 	all := hold(t, bob, "--gpus 8")
+	await(t, all, jobinfo.Running, "")
 	impatient := openWindow(t, alice, "--gpus=1")
 	id := impatient.job()
 	impatient.shows("waiting for GPUs")

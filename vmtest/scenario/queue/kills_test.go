@@ -57,6 +57,9 @@ func killRepeatedly(t *testing.T, kills int, kill, restart func()) {
 			defer close(done)
 			submitNumber(n)
 		}()
+		if n%4 == 0 {
+			<-done // However slow the guest is, some are acknowledged.
+		}
 		// From 2 ms to half a second, and as often in each doubling.
 		least := time.Millisecond << (1 + random.IntN(8))
 		time.Sleep(least + time.Duration(random.Int64N(int64(least))))

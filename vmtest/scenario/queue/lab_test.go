@@ -93,12 +93,14 @@ func (l *lab) morning() {
 func (l *lab) debugging() {
 	w := openWindow(l.T, carol, "--gpus=3", "--memory=64M", "--time=1h")
 	l.window, l.shell = w, w.job()
-	w.shows("ready>")
+	if idle := "its GPUs have been idle"; !strings.Contains(w.shows("ready>"), idle) {
+		w.shows(idle)
+	}
 	await(l.T, l.spare, jobinfo.Queued, "")
-	w.shows("its GPUs have been idle")
 	w.answers("echo $(id -u) $CUDA_VISIBLE_DEVICES $(stty size); cat /dev/lab-gpu\n", "1003 0,1,2 24 80")
 	w.shows("Operation not permitted")
-	w.answers(`sh -c 'trap "stty size" WINCH; trap "echo \$((1000+234))" CONT; echo wait""ing; while :; do sleep 0.2; done'`+"\n", "waiting")
+	// Without the subshell dash uses vfork, in which Ctrl-Z cannot stop it.
+	w.answers(`sh -c 'trap "stty size" WINCH; trap "echo \$((1000+234))" CONT; echo wait""ing; while :; do (sleep 0.2); done'`+"\n", "waiting")
 	must(l.T, pty.Setsize(w.keys, &pty.Winsize{Rows: 50, Cols: 132}))
 	w.shows("50 132")
 	w.answers("\x1a", "Stopped")

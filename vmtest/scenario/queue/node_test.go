@@ -70,6 +70,7 @@ func onNode(t *testing.T, flags string, body func(*testing.T, *node)) {
 			}
 		})
 		vmtest.Output(t, "systemctl", "start", "stoker")
+		vmtest.Eventually(t, "NVML to answer", func() bool { return len(ask(t, api.ListGPUs, api.None{})) > 0 })
 		body(t, n)
 	})
 }

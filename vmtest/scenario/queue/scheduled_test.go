@@ -40,9 +40,10 @@ func TestScheduled(t *testing.T) {
 		})
 		n.story(t, "CPUs", func(t *testing.T, _ *node) {
 			id := submit(t, alice, "--cpus 0.25", "sh", "-c", "echo $$; while :; do :; done")
-			pid, cgroup := pidOf(t, id), fmt.Sprintf("/sys/fs/cgroup/stoker.slice/stoker-job-%d.service", id)
+			pidOf(t, id)
+			cgroup := fmt.Sprintf("/sys/fs/cgroup/stoker.slice/stoker-job-%d.service", id)
 			began, before := time.Now(), vmtest.CgroupCPUTime(t, cgroup)
-			vmtest.Eventually(t, "a second of CPU time", func() bool { return vmtest.CPUTime(t, pid) > time.Second })
+			vmtest.Eventually(t, "a second of CPU time", func() bool { return vmtest.CgroupCPUTime(t, cgroup)-before > time.Second })
 			if share := float64(vmtest.CgroupCPUTime(t, cgroup)-before) / float64(time.Since(began)); share > 0.35 {
 				t.Errorf("a job held to 0.25 CPUs got %.2f", share)
 			}

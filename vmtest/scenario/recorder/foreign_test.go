@@ -25,7 +25,8 @@ func stop(t *testing.T, pid int) {
 	signal(t, pid, syscall.SIGSTOP)
 	time.Sleep(400 * time.Millisecond) // This is the fault, and no wait for a condition.
 	signal(t, pid, syscall.SIGCONT)
-	job := awaitSeconds(t, pid, since, 1.5)
+	awaitSeconds(t, pid, time.Now(), 1.5)
+	job := recorded(t, pid, since)
 	t.Logf("injected a stop of 400 ms, recorded %+v", job.Stalls)
 	if stallThat(job, func(s history.Stall) bool { return strings.HasPrefix(s.SleptIn, "a stop") }) == nil {
 		t.Error("the stop is not among the stalls")

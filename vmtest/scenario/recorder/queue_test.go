@@ -18,7 +18,7 @@ func TestQueuedJob(t *testing.T) {
 	}
 	vmtest.Run(t, vmtest.Guest{Systemd: true}, func(t *testing.T) {
 		vmtest.StartStoker(t, "--observe")
-		script := sim.Script("gpu repeat=500 [ io=15000 launch=5000 sync ]").Args
+		script := sim.Script("gpu repeat=1000 [ io=15000 launch=5000 sync ]").Args
 		id := strings.TrimSpace(vmtest.Stoker(t, append([]string{"submit", "--name", "reader", "--"}, script...)...))
 		vmtest.Stoker(t, "wait", id)
 		jobs := askAs[history.Summary](t, 0, "why", "--job", id).Jobs

@@ -42,6 +42,7 @@ func TestRecorder(t *testing.T) {
 		waiter := job.PID
 		late := job.PIDs()[1-slices.Index(job.PIDs(), waiter)]
 		awaitSeconds(t, late, began, 3)
+		awaitSeconds(t, waiter, began, 3)
 
 		pausedAt := time.Now()
 		signal(t, late, syscall.SIGUSR1)

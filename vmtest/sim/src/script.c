@@ -55,6 +55,12 @@ static void do_repeat(const struct word *w)
 		run_block((void *)w);
 }
 
+static void do_until(const struct word *w)
+{
+	while (sigtimedwait(&cue, NULL, &(struct timespec){}) < 0)
+		run_block((void *)w);
+}
+
 static void do_fork(const struct word *w)
 {
 	for (long i = 0; i < (w->number ?: 1); i++) {
@@ -205,7 +211,7 @@ static const struct verb {
 	VERB(gpu), VERB(launch), VERB(sync), VERB(burn), VERB(spin), VERB(sleep), VERB(pause),
 	VERB(yield), VERB(await), VERB(reap), VERB(step), VERB(name), VERB(nice), VERB(idle),
 	VERB(realtime), VERB(cpus), VERB(kworkers), VERB(read), VERB(write), VERB(poll),
-	VERB(query), VERB(busy), {},
+	VERB(query), VERB(busy), VERB(until), {},
 };
 /* clang-format on */
 

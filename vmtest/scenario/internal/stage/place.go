@@ -56,7 +56,7 @@ func (p Place) Spinners(t *testing.T, n int, setup string) *sim.Job {
 // Root is the root cgroup.
 var Root Place
 
-// Cue lets a script's process go on from its "await".
+// Cue lets a script's process go on from its "await" or "until".
 func Cue(t *testing.T, pid int) {
 	t.Helper()
 	if err := syscall.Kill(pid, syscall.SIGUSR1); err != nil {
