@@ -163,7 +163,11 @@ void BPF_PROG(stoker_tick, struct task_struct *p)
 	if (!t)
 		return;
 	if (is_tickless(cpu)) {
-		/* Another CPU stands in for its tick, once a second. */
+		/*
+		 * Another CPU stands in for its tick, once a second. What it has run so far must
+		 * not be charged to a quota or a weight that is new.
+		 */
+		charge(t, 0, now);
 		keep_weighed(p, t, now);
 		if (!may_stop_tick(t, cpu))
 			set_slice(p, 0);

@@ -57,6 +57,7 @@ const (
 	schedMapStoker            = "stoker"
 	schedMapTaskCtxs          = "task_ctxs"
 	schedMapTaskUpdates       = "task_updates"
+	schedMapTickTimers        = "tick_timers"
 	schedMapUserClasses       = "user_classes"
 	schedProgAfterProbe       = "after_probe"
 	schedProgStokerCpuRelease = "stoker_cpu_release"
@@ -170,6 +171,7 @@ type schedMapSpecs struct {
 	Stoker            *ebpf.MapSpec `ebpf:"stoker"`
 	TaskCtxs          *ebpf.MapSpec `ebpf:"task_ctxs"`
 	TaskUpdates       *ebpf.MapSpec `ebpf:"task_updates"`
+	TickTimers        *ebpf.MapSpec `ebpf:"tick_timers"`
 	UserClasses       *ebpf.MapSpec `ebpf:"user_classes"`
 }
 
@@ -229,6 +231,7 @@ type schedMaps struct {
 	Stoker            *ebpf.Map `ebpf:"stoker"`
 	TaskCtxs          *ebpf.Map `ebpf:"task_ctxs"`
 	TaskUpdates       *ebpf.Map `ebpf:"task_updates"`
+	TickTimers        *ebpf.Map `ebpf:"tick_timers"`
 	UserClasses       *ebpf.Map `ebpf:"user_classes"`
 }
 
@@ -252,6 +255,7 @@ func (m *schedMaps) Close() error {
 		m.Stoker,
 		m.TaskCtxs,
 		m.TaskUpdates,
+		m.TickTimers,
 		m.UserClasses,
 	)
 }

@@ -96,20 +96,25 @@ __noinline int act_on_sample(const struct task_ctx *t, u32 sample, bool is_tick,
 	return false;
 }
 
+static __always_inline bool sample_in_timer(struct task_struct *p, struct task_ctx *t, bool is_tick,
+					    u64 now)
+{
+	enum sample sample;
+
+	bpf_rcu_read_lock();
+	sample = take_sample(p, t, is_tick, now);
+	bpf_rcu_read_unlock();
+	return act_on_sample(t, sample, is_tick, now);
+}
+
 static int on_sample_timer(void *map, u32 *cpu, struct timer *timer)
 {
 	struct task_struct *p = bpf_get_current_task_btf();
 	struct task_ctx *t = known_task(p);
 	u64 now = bpf_ktime_get_ns();
-	enum sample sample;
 
 	cpu_ctx(*cpu)->sample_at = 0;
-	if (!is_attached || !t || t->identity.kin != KIN_SELF)
-		return 0;
-	bpf_rcu_read_lock();
-	sample = take_sample(p, t, false, now);
-	bpf_rcu_read_unlock();
-	if (act_on_sample(t, sample, false, now))
+	if (is_attached && t && t->identity.kin == KIN_SELF && sample_in_timer(p, t, false, now))
 		preempt_cpu(bpf_get_smp_processor_id());
 	return 0;
 }

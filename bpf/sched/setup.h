@@ -3,7 +3,7 @@
 #pragma once
 
 #include "housekeeping.h"
-#include "sampler.h"
+#include "nohz.h"
 
 #define ENOMEM 12
 #define ANY_NODE (-1)
@@ -52,7 +52,8 @@ static __always_inline bool set_up_cpu(u32 cpu)
 {
 	return !create_dsqs(RUN_DSQ(cpu, 0)) && !create_mask(SCRATCH_MASK(cpu), 0, 0, ANY_NODE) &&
 	       !init_timer(cut_timers, cpu, on_cut_timer) &&
-	       !init_timer(sample_timers, cpu, on_sample_timer);
+	       !init_timer(sample_timers, cpu, on_sample_timer) &&
+	       !(is_nohz_full(cpu) && init_timer(tick_timers, cpu, on_tick_timer));
 }
 
 static __always_inline s32 set_up(void)

@@ -2,7 +2,7 @@
 /* One slice on a CPU: how long it lasts, and what it costs the thread. */
 #pragma once
 
-#include "sampler.h"
+#include "nohz.h"
 
 /*
  * A thread counts in the load once it competes for this long, or finds no idle CPU for its cgroup.
@@ -45,13 +45,6 @@ static __always_inline void hint_frequency(u32 cpu, u32 percent)
 		return;
 	c->perf = percent;
 	scx_bpf_cpuperf_set(cpu, percent ? percent * SCX_CPUPERF_ONE / 100 : SCX_CPUPERF_ONE);
-}
-
-/* A job's threads keep the tick for its samples, and limited ones for their grants. */
-static __always_inline bool may_stop_tick(const struct task_ctx *t, u32 cpu)
-{
-	return has_nohz_full && cpu_info(cpu)->is_nohz_full && !t->identity.job &&
-	       !t->sched.limit && !has_work_for(cpu);
 }
 
 /* One that will yield or sleep first needs no timer. If it does neither, a tick stops it. */
@@ -103,6 +96,7 @@ __noinline int begin_slice(struct task_struct *p __trusted, struct task_ctx *t, 
 	slice = cut_slice(t, cpu, phase->slice_ns ?: role->slice_ns, now);
 	c->is_tickless = may_stop_tick(t, cpu);
 	set_slice(p, c->is_tickless ? SCX_SLICE_INF : slice);
+	keep_ticking(cpu, now);
 	hint_frequency(cpu, phase->perf_percent ?: role->perf_percent);
 	count(nr_floor_slices, t->sched.floored_weight > t->sched.weight);
 

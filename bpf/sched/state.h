@@ -78,6 +78,7 @@ struct cpu_ctx {
 	/* When its timers are due, or 0. */
 	u64 cut_at;
 	u64 sample_at;
+	u64 tick_at;
 	/* Until then its launcher would park, if there were anyone to lend to. */
 	u64 offer_until;
 	/* The address of the kernel's run queue, once known. */

@@ -7,6 +7,7 @@
 
 ARRAY(cut_timers, BPF_MAP_TYPE_ARRAY, struct timer, MAX_CPUS);
 ARRAY(sample_timers, BPF_MAP_TYPE_ARRAY, struct timer, MAX_CPUS);
+ARRAY(tick_timers, BPF_MAP_TYPE_ARRAY, struct timer, MAX_CPUS);
 ARRAY(hold_timers, BPF_MAP_TYPE_ARRAY, struct timer, NR_HOLDS);
 ARRAY(housekeeping_timer, BPF_MAP_TYPE_ARRAY, struct timer, 1);
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"stoker/policy"
 	"stoker/vmtest"
 	"stoker/vmtest/scenario/internal/stage"
 	"stoker/vmtest/sim"
@@ -88,5 +89,13 @@ func TestNoHZFull(t *testing.T) {
 		stage.Settle()
 		stage.Settle()
 		stage.ExpectMedian(t, "CPUs under a quota that came later", stage.Near(0.3), window, stage.Ratio(stage.CPU(t, loop), stage.Wall))
+		loop.Stop()
+
+		// Each of its sleeps leaves the CPU idle, and only samples see it wait for a full queue.
+		job := startLauncher(t, sim.Script("cpus=2 gpu ready=launcher repeat [ repeat=50 [ busy=113 launch=931 ] sleep=2000 step ]"))
+		stage.AwaitSoon(t, job.PID, "waiting for its GPU", func(task policy.Task) bool { return task.GPUWaitNs > 0 })
+		stage.ExpectMedian(t, "a launcher's time waited", stage.Range{Least: 0.3, Most: 1.05}, lendingWindow, stage.Ratio(stage.GPUWait(t, job.PID), stage.Wall))
+		job.Stop()
+		expectTicks("with no thread", stage.Range{Most: 40})
 	})
 }
