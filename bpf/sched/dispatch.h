@@ -16,6 +16,9 @@ struct candidate {
 	bool is_there, is_boosted, is_driver, is_proxy;
 	/* It is plain work that was busy until it lost its CPU. */
 	bool is_patient;
+	/* The look at its queue ended among threads with no quota, which may hide an earlier one.
+	 */
+	bool is_doubtful;
 };
 
 /* Whom the task that has been running lets go first, whatever their deadlines. */
@@ -58,7 +61,10 @@ __noinline int nominate(struct candidate *best, const struct task_ctx *t, u64 de
 	return 0;
 }
 
-/* Nominates the first thread of @dsq, if it may run on @cpu. Those with no quota leave first. */
+/*
+ * Nominates the first thread of @dsq, if it may run on @cpu. Those with no quota leave first. True
+ * if they were too many for one look.
+ */
 __noinline int peek(struct candidate *best, u32 dsq, u32 cpu, u64 now)
 {
 	u32 seen = 0;
@@ -75,7 +81,7 @@ __noinline int peek(struct candidate *best, u32 dsq, u32 cpu, u64 now)
 		throttle_queued(&p_it, p, t, now);
 		if (++seen == SEARCH) {
 			scx_bpf_kick_cpu(cpu, SCX(kick, KICK_IDLE));
-			break;
+			return true;
 		}
 	}
 	return 0;
@@ -84,9 +90,10 @@ __noinline int peek(struct candidate *best, u32 dsq, u32 cpu, u64 now)
 static __always_inline bool first_of(struct candidate *first, u32 id, u32 cpu, u64 now)
 {
 	struct queue *q = queue(id);
+	int is_doubtful = peek(first, young_dsq(id) ^ 1, cpu, now);
 
-	peek(first, young_dsq(id) ^ 1, cpu, now);
-	peek(first, young_dsq(id), cpu, now);
+	is_doubtful |= peek(first, young_dsq(id), cpu, now);
+	first->is_doubtful = is_doubtful;
 	if (q->has_driver && !first->is_driver)
 		q->has_driver = false;
 	return first->is_there;
@@ -125,7 +132,8 @@ __noinline int advance_clocks(const struct choice *ch, const struct task_ctx *t)
 	struct queue *own, *llc;
 	u64 clock;
 
-	if (!ch)
+	/* A clock that passed hidden threads would give each a credit, whatever its weight. */
+	if (!ch || ch->next.is_doubtful || ch->own.is_doubtful)
 		return 0;
 	own = queue(ch->cpu);
 	llc = queue(shared_queue(ch->cpu));
@@ -218,6 +226,7 @@ __noinline int take_next(struct choice *ch, const struct task_ctx *prev)
 	if (first_of(&ch->own, ch->cpu, ch->cpu, ch->now)) {
 		own = ch->own;
 		own.deadline += queue(ch->cpu)->skew;
+		own.is_doubtful |= ch->next.is_doubtful;
 		if (!ch->next.is_there || !before(ch->next.deadline, own.deadline))
 			ch->next = own;
 	}

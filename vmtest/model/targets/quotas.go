@@ -15,6 +15,7 @@ var quotas = []Scenario{
 	{"quota-and-locks", quotaAndLocks},
 	{"quota-and-new-threads", quotaAndNewThreads},
 	{"quota-and-nodes", quotaAndNodes},
+	{"quota-beside-light-work", quotaBesideLightWork},
 	{"tiny-quota", tinyQuota},
 }
 
@@ -124,6 +125,19 @@ func quotaAndNodes(l *lab) {
 	job = slices.Concat(job, l.loops(8, pod))
 	all := l.measure(2 * time.Second).Of(job...)
 	l.note("the part of a throttled job's CPU time off its GPU's node", float64(all.Away)/float64(all.CPU), atMost(0.05))
+}
+
+// When the bucket empties, more threads leave the queue than one decision looks at.
+func quotaBesideLightWork(l *lab) {
+	l.boot(guest)
+	mob := l.loops(600, l.top(model.Limits{Quota: 0.5}))
+	light := l.top(model.Limits{Weight: 1})
+	light.Nice = 19
+	l.loops(100, light)
+	sleeper := l.Spawn(1, root, model.SleepAbout(20*ms), model.Work(100*us))
+	r := l.measure(10 * time.Second)
+	l.note("CPUs of 600 threads under 0.5", r.CPUs(mob...), within(0.05, 0.5))
+	l.note("the longest wait of a thread that mostly sleeps, ms", millis(r.Of(sleeper...).LongestWait), atMost(100))
 }
 
 func tinyQuota(l *lab) {
