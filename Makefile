@@ -4,7 +4,8 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 # go-nvml wraps every function that NVML has deprecated, and gcc would list them all.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-KERNELS := 6.12 6.16 6.18 6.19 7.3
+# Besides 6.18, on which every test runs.
+KERNELS := 6.12 6.16 6.19 7.3
 # These tick 1,000 and 100 times a second, and the rest 250. Samples and slices follow the tick, so they run all the core scenarios.
 OTHER_TICKS := 6.12 6.12-hz100
 # Results are never taken from Go's cache, which does not know that a guest test depends on the stoker binary.
@@ -13,8 +14,11 @@ GO_TEST := go test -count 1 -timeout 60m $(TESTFLAGS)
 # Packages whose guests check behaviour only run two at a time, the longest first, and the unit tests
 # with them. Any other scenario, a new one too, has the host to itself, since it may measure.
 BEHAVIOUR := $(addprefix stoker/,vmtest/scenario/daemon vmtest/scenario/queue loader)
-MEASURING = $(filter-out $(BEHAVIOUR),$(shell go list ./vmtest/scenario/... ./vmtest/sim))
-UNITS = $(filter-out $(BEHAVIOUR) $(MEASURING),$(shell go list ./...))
+# These take the flags that choose the tests.
+measuring = $(filter-out $(BEHAVIOUR),$(shell go list $1 ./vmtest/scenario/... ./vmtest/sim))
+units = $(filter-out $(BEHAVIOUR) $(call measuring,$1),$(shell go list $1 ./...))
+suite = $(GO_TEST) $1 -p 2 $(BEHAVIOUR) $(call units,$1) || status=1; \
+	$(GO_TEST) $1 -p 1 $(call measuring,$1) || status=1
 
 # What further kernels skip: arithmetic and user space, over kernel interfaces that other subtests use too.
 ANY_KERNEL := TestCore/schedule/(StrongEvidence|RoleDecay|RolesWhileLoading|WorkIsNotLent|LockHolder|LoaderWeight|Floor)
@@ -32,7 +36,7 @@ override TRACE := $(value TRACE)
 override TRACES := $(value TRACES)
 export TRACE TRACES
 
-.PHONY: build package generate setup run bench lint test test-all install uninstall clean
+.PHONY: build package generate setup run bench lint test test-all test-kernels install uninstall clean
 .NOTPARALLEL:
 
 build:
@@ -60,8 +64,7 @@ lint: setup
 
 test: lint
 	@status=0; \
-	$(GO_TEST) -p 2 $(BEHAVIOUR) $(UNITS) || status=1; \
-	$(GO_TEST) -p 1 $(MEASURING) || status=1; \
+	$(call suite); \
 	echo 'On kernel 7.3:'; \
 	VMTEST_KERNEL=7.3 $(GO_TEST) -run TestCore -skip '$(ANY_KERNEL)' ./vmtest/scenario/core || status=1; \
 	exit $$status
@@ -69,12 +72,19 @@ test: lint
 test-all: lint
 	@scripts/setup all
 	@status=0; \
-	VMTEST_KERNEL=6.18 $(GO_TEST) -p 1 -tags all ./... || status=1; \
-	for kernel in $(filter-out 6.18,$(KERNELS)); do \
+	export VMTEST_KERNEL=6.18; \
+	$(call suite,-tags all); \
+	$(MAKE) test-kernels || status=1; \
+	exit $$status
+
+test-kernels:
+	@scripts/setup all
+	@status=0; \
+	for kernel in $(KERNELS); do \
 		echo "On kernel $$kernel:"; \
 		export VMTEST_KERNEL=$$kernel; \
 		$(GO_TEST) -p 2 -skip '$(ANY_KERNEL)' $(BEHAVIOUR) || status=1; \
-		$(GO_TEST) -p 1 -skip '$(ANY_KERNEL)' $(filter stoker/vmtest/scenario/%,$(MEASURING)) || status=1; \
+		$(GO_TEST) -p 1 -skip '$(ANY_KERNEL)' $(filter stoker/vmtest/scenario/%,$(call measuring)) || status=1; \
 		$(GO_TEST) -tags all -run '$(PER_KERNEL)' ./vmtest/scenario/daemon || status=1; \
 	done; \
 	for kernel in $(OTHER_TICKS); do \
