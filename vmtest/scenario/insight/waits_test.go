@@ -159,7 +159,8 @@ func testRealTimeRival(t *testing.T) {
 }
 
 func testCompareByWork(t *testing.T) {
-	// On one CPU, its share does not depend on how the kernel balances.
+	// On one CPU, and away from the daemon, its share does not depend on how the kernel balances.
+	stage.ConfineObservers(t, "0")
 	launcher(t, stage.Root, "cpus=2", launchOnly)
 	stage.Root.Spinners(t, 3, "cpus=2")
 	result := ask[comparison.Result](t, "compare", "--rounds=3", "--window=1s", "--settle=300ms")
