@@ -171,7 +171,7 @@ void BPF_PROG(stoker_tick, struct task_struct *p)
 		keep_weighed(p, t, now);
 		if (!may_stop_tick(t, cpu))
 			set_slice(p, 0);
-	} else if (p == bpf_get_current_task_btf() &&
+	} else if (!is_nohz_full(cpu) && p == bpf_get_current_task_btf() &&
 		   (act_on_sample(t, take_sample(p, t, true, now), true, now) ||
 		    is_review_due(cpu, now))) {
 		set_slice(p, 0);

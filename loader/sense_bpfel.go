@@ -504,6 +504,7 @@ const (
 	senseMapPolicy           = "policy"
 	senseMapProcesses        = "processes"
 	senseMapSightings        = "sightings"
+	senseMapStandInTicks     = "stand_in_ticks"
 	senseMapStats            = "stats"
 	senseMapTaskCtxs         = "task_ctxs"
 	senseMapTaskUpdates      = "task_updates"
@@ -616,6 +617,7 @@ type senseMapSpecs struct {
 	Policy        *ebpf.MapSpec `ebpf:"policy"`
 	Processes     *ebpf.MapSpec `ebpf:"processes"`
 	Sightings     *ebpf.MapSpec `ebpf:"sightings"`
+	StandInTicks  *ebpf.MapSpec `ebpf:"stand_in_ticks"`
 	Stats         *ebpf.MapSpec `ebpf:"stats"`
 	TaskCtxs      *ebpf.MapSpec `ebpf:"task_ctxs"`
 	TaskUpdates   *ebpf.MapSpec `ebpf:"task_updates"`
@@ -664,6 +666,7 @@ type senseMaps struct {
 	Policy        *ebpf.Map `ebpf:"policy"`
 	Processes     *ebpf.Map `ebpf:"processes"`
 	Sightings     *ebpf.Map `ebpf:"sightings"`
+	StandInTicks  *ebpf.Map `ebpf:"stand_in_ticks"`
 	Stats         *ebpf.Map `ebpf:"stats"`
 	TaskCtxs      *ebpf.Map `ebpf:"task_ctxs"`
 	TaskUpdates   *ebpf.Map `ebpf:"task_updates"`
@@ -683,6 +686,7 @@ func (m *senseMaps) Close() error {
 		m.Policy,
 		m.Processes,
 		m.Sightings,
+		m.StandInTicks,
 		m.Stats,
 		m.TaskCtxs,
 		m.TaskUpdates,

@@ -82,6 +82,7 @@ struct rt_rq {
 struct rq {
 	struct rt_rq rt;
 	struct task_struct *curr;
+	int cpu;
 };
 
 struct cfs_rq {

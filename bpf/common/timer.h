@@ -19,6 +19,17 @@ struct timer {
 extern void bpf_rcu_read_lock(void) __ksym;
 extern void bpf_rcu_read_unlock(void) __ksym;
 
+/*
+ * When a timer that stands in for a stopped tick is due. Like the tick it keeps to the clock and
+ * not to a thread, so that short bursts meet it too.
+ */
+static __always_inline u64 next_tick(u64 now)
+{
+	const u64 period = SEC_NS / 250;
+
+	return now - now % period + period;
+}
+
 #define start_timer_as(map, index, at, flags)                                       \
 	do {                                                                        \
 		struct timer *t_ = lookup(map, (u32)(index));                       \

@@ -18,15 +18,19 @@ static __always_inline bool may_stop_tick(const struct task_ctx *t, u32 cpu)
 	return is_nohz_full(cpu) && !t->identity.job && !t->sched.limit && !has_work_for(cpu);
 }
 
-/* Like the tick, it keeps to the clock and not to the thread, so that short bursts meet it too. */
 static __always_inline void keep_ticking(u32 cpu, u64 now)
 {
-	u64 at = now - now % SLICE_NS + SLICE_NS;
+	if (cpu_ctx(cpu)->tick_at != next_tick(now))
+		start_timer(tick_timers, cpu, cpu_ctx(cpu)->tick_at = next_tick(now));
+}
 
-	if (!is_nohz_full(cpu) || is_tickless(cpu) || cpu_ctx(cpu)->tick_at == at)
+/* The kernel has been given a slice of @length. */
+static __always_inline void tick_for(u32 cpu, u64 length, u64 now)
+{
+	if (!is_nohz_full(cpu) || is_tickless(cpu))
 		return;
-	cpu_ctx(cpu)->tick_at = at;
-	start_timer(tick_timers, cpu, at);
+	cpu_ctx(cpu)->expires_at = now + length;
+	keep_ticking(cpu, now);
 }
 
 static int on_tick_timer(void *map, u32 *cpu, struct timer *timer)
@@ -37,11 +41,17 @@ static int on_tick_timer(void *map, u32 *cpu, struct timer *timer)
 	u64 now = bpf_ktime_get_ns();
 
 	c->tick_at = 0;
-	if (!is_attached || !c->is_ours || c->is_tickless)
+	if (!is_attached || c->is_tickless)
 		return 0;
 	/* A slice that another CPU began has left the timer there. The next one brings it back. */
-	if (!t || *cpu != bpf_get_smp_processor_id() || sample_in_timer(p, t, true, now) ||
-	    !before(now, c->slice_end))
+	if (*cpu != bpf_get_smp_processor_id()) {
+		preempt_cpu(*cpu);
+		return 0;
+	}
+	if (!t || !t->running_at)
+		return 0;
+	if (sample_in_timer(p, t, true, now) || is_review_due(*cpu, now) ||
+	    !before(now, c->expires_at))
 		preempt_cpu(*cpu);
 	else
 		keep_ticking(*cpu, now);

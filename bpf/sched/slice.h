@@ -96,7 +96,7 @@ __noinline int begin_slice(struct task_struct *p __trusted, struct task_ctx *t, 
 	slice = cut_slice(t, cpu, phase->slice_ns ?: role->slice_ns, now);
 	c->is_tickless = may_stop_tick(t, cpu);
 	set_slice(p, c->is_tickless ? SCX_SLICE_INF : slice);
-	keep_ticking(cpu, now);
+	tick_for(cpu, slice, now);
 	hint_frequency(cpu, phase->perf_percent ?: role->perf_percent);
 	count(nr_floor_slices, t->sched.floored_weight > t->sched.weight);
 
@@ -118,10 +118,4 @@ __noinline int begin_slice(struct task_struct *p __trusted, struct task_ctx *t, 
 	t->sched.is_rescued = false;
 	t->sched.placement = PLACED_NOWHERE;
 	return 0;
-}
-
-/* With nobody to give the CPU to, a review after every slice would only cost the thread time. */
-static __always_inline bool is_review_due(u32 cpu, u64 now)
-{
-	return !before(now, cpu_ctx(cpu)->slice_end) && has_work_for(cpu);
 }

@@ -79,6 +79,8 @@ struct cpu_ctx {
 	u64 cut_at;
 	u64 sample_at;
 	u64 tick_at;
+	/* On a nohz_full CPU, when the kernel's tick would find the slice used up. */
+	u64 expires_at;
 	/* Until then its launcher would park, if there were anyone to lend to. */
 	u64 offer_until;
 	/* The address of the kernel's run queue, once known. */
@@ -181,6 +183,12 @@ static __always_inline bool has_work_for(u32 cpu)
 {
 	return has_queued(shared_queue(cpu)) || has_queued(cpu) ||
 	       scx_bpf_dsq_nr_queued(SCX_DSQ_LOCAL_ON | cpu) > 0;
+}
+
+/* With nobody to give the CPU to, a review after every slice would only cost the thread time. */
+static __always_inline bool is_review_due(u32 cpu, u64 now)
+{
+	return !before(now, cpu_ctx(cpu)->slice_end) && has_work_for(cpu);
 }
 
 static __always_inline bool has_driver_for(u32 cpu)

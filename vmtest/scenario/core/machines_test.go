@@ -55,7 +55,7 @@ func TestSixtyFourCPUs(t *testing.T) {
 }
 
 func TestNoHZFull(t *testing.T) {
-	stage.Run(t, vmtest.Guest{Cmdline: []string{"nohz_full=1"}}, func(t *testing.T, _ *stage.Stage) {
+	stage.Run(t, vmtest.Guest{Cmdline: []string{"nohz_full=1"}}, func(t *testing.T, s *stage.Stage) {
 		stage.ConfineObservers(t, "0")
 		ticks := func() float64 {
 			self, err := procfs.Self()
@@ -69,7 +69,7 @@ func TestNoHZFull(t *testing.T) {
 			count, _ := strconv.ParseFloat(interrupts["LOC"].Values[1], 64)
 			return count
 		}
-		expectTicks := func(what string, want stage.Range) {
+		expectTicks := func(t *testing.T, what string, want stage.Range) {
 			stage.Settle()
 			before := ticks()
 			time.Sleep(2 * time.Second)
@@ -77,13 +77,13 @@ func TestNoHZFull(t *testing.T) {
 		}
 		home := vmtest.Cgroup(t, "home", nil)
 		loop := stage.Place{Cgroup: home}.Spinners(t, 1, "cpus=2")
-		expectTicks("with one thread", stage.Range{Most: 40})
+		expectTicks(t, "with one thread", stage.Range{Most: 40})
 
 		rival := stage.Root.Spinners(t, 1, "cpus=2")
-		expectTicks("with two", stage.AtLeast(80))
+		expectTicks(t, "with two", stage.AtLeast(80))
 		stage.ExpectMedian(t, "one's CPU time over the other's", stage.Near(1), window, stage.Ratio(stage.CPU(t, loop), stage.CPU(t, rival)))
 		rival.Stop()
-		expectTicks("with one again", stage.Range{Most: 40})
+		expectTicks(t, "with one again", stage.Range{Most: 40})
 
 		vmtest.Cgroup(t, "home", map[string]string{"cpu.max": "30000 100000"})
 		stage.Settle()
@@ -92,10 +92,18 @@ func TestNoHZFull(t *testing.T) {
 		loop.Stop()
 
 		// Each of its sleeps leaves the CPU idle, and only samples see it wait for a full queue.
-		job := startLauncher(t, sim.Script("cpus=2 gpu ready=launcher repeat [ repeat=50 [ busy=113 launch=931 ] sleep=2000 step ]"))
-		stage.AwaitSoon(t, job.PID, "waiting for its GPU", func(task policy.Task) bool { return task.GPUWaitNs > 0 })
-		stage.ExpectMedian(t, "a launcher's time waited", stage.Range{Least: 0.3, Most: 1.05}, lendingWindow, stage.Ratio(stage.GPUWait(t, job.PID), stage.Wall))
-		job.Stop()
-		expectTicks("with no thread", stage.Range{Most: 40})
+		for _, mode := range []string{"schedule", "observe"} {
+			t.Run(mode, func(t *testing.T) {
+				s.Configure(t, "mode = "+strconv.Quote(mode))
+				job := startLauncher(t, sim.Script("cpus=2 gpu ready=launcher repeat [ repeat=50 [ busy=113 launch=931 ] sleep=2000 step ]"))
+				stage.AwaitSoon(t, job.PID, "waiting for its GPU", func(task policy.Task) bool { return task.GPUWaitNs > 0 })
+				// An observer learns of the stopped tick from the one that another CPU gives each second.
+				stage.Settle()
+				stage.Settle()
+				stage.ExpectMedian(t, "a launcher's time waited", stage.Range{Least: 0.3, Most: 1.05}, lendingWindow, stage.Ratio(stage.GPUWait(t, job.PID), stage.Wall))
+				job.Stop()
+				expectTicks(t, "with no thread", stage.Range{Most: 40})
+			})
+		}
 	})
 }
