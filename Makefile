@@ -14,10 +14,12 @@ GO_TEST := go test -count 1 -timeout 60m $(TESTFLAGS)
 # Packages whose guests check behaviour only run two at a time, the longest first, and the unit tests
 # with them. Any other scenario, a new one too, has the host to itself, since it may measure.
 BEHAVIOUR := $(addprefix stoker/,vmtest/scenario/daemon vmtest/scenario/queue loader)
+# Their tests under the build tag "all" that time something, and so run alone.
+TIMED := TestJobIsFoundOnFullCPUs|TestShellsAndFences|TestScheduled
 # These take the flags that choose the tests.
 measuring = $(filter-out $(BEHAVIOUR),$(shell go list $1 ./vmtest/scenario/... ./vmtest/sim))
 units = $(filter-out $(BEHAVIOUR) $(call measuring,$1),$(shell go list $1 ./...))
-suite = $(GO_TEST) $1 -p 2 $(BEHAVIOUR) $(call units,$1) || status=1; \
+suite = $(GO_TEST) $1 -p 2 -skip '$(TIMED)' $(BEHAVIOUR) $(call units,$1) || status=1; \
 	$(GO_TEST) $1 -p 1 $(call measuring,$1) || status=1
 
 # What further kernels skip: arithmetic and user space, over kernel interfaces that other subtests use too.
@@ -30,6 +32,17 @@ ANY_KERNEL := $(ANY_KERNEL)|TestInsight/(Top|CompareByWork)|TestService/(Prometh
 ANY_KERNEL := $(ANY_KERNEL)|TestQueue/(waiting|time-sharing|MPS|housekeeping)
 # The tests under the build tag "all" that they do run.
 PER_KERNEL := Ejections|ModeSwitches|IrregularMachine
+other_kernels = for kernel in $(KERNELS); do \
+		echo "On kernel $$kernel:"; \
+		export VMTEST_KERNEL=$$kernel; \
+		$(GO_TEST) -p 2 -skip '$(ANY_KERNEL)' $(BEHAVIOUR) || status=1; \
+		$(GO_TEST) -p 1 -skip '$(ANY_KERNEL)' $(filter stoker/vmtest/scenario/%,$(call measuring)) || status=1; \
+		$(GO_TEST) -tags all -run '$(PER_KERNEL)' ./vmtest/scenario/daemon || status=1; \
+	done; \
+	for kernel in $(OTHER_TICKS); do \
+		echo "The core scenarios on kernel $$kernel:"; \
+		VMTEST_KERNEL=$$kernel $(GO_TEST) ./vmtest/scenario/core || status=1; \
+	done
 
 # File names reach the recipes through the environment, where no character is special.
 override TRACE := $(value TRACE)
@@ -74,23 +87,14 @@ test-all: lint
 	@status=0; \
 	export VMTEST_KERNEL=6.18; \
 	$(call suite,-tags all); \
-	$(MAKE) test-kernels || status=1; \
+	$(GO_TEST) -tags all -p 1 -run '$(TIMED)' $(BEHAVIOUR) || status=1; \
+	$(other_kernels); \
 	exit $$status
 
 test-kernels:
 	@scripts/setup all
 	@status=0; \
-	for kernel in $(KERNELS); do \
-		echo "On kernel $$kernel:"; \
-		export VMTEST_KERNEL=$$kernel; \
-		$(GO_TEST) -p 2 -skip '$(ANY_KERNEL)' $(BEHAVIOUR) || status=1; \
-		$(GO_TEST) -p 1 -skip '$(ANY_KERNEL)' $(filter stoker/vmtest/scenario/%,$(call measuring)) || status=1; \
-		$(GO_TEST) -tags all -run '$(PER_KERNEL)' ./vmtest/scenario/daemon || status=1; \
-	done; \
-	for kernel in $(OTHER_TICKS); do \
-		echo "The core scenarios on kernel $$kernel:"; \
-		VMTEST_KERNEL=$$kernel $(GO_TEST) ./vmtest/scenario/core || status=1; \
-	done; \
+	$(other_kernels); \
 	exit $$status
 
 # Builds only if there is no binary, so that "make && sudo make install" needs no Go for root.
