@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"stoker/vmtest"
 )
@@ -188,12 +189,18 @@ func expectUnharmed(t *testing.T, tid int) {
 
 func testRelease(t *testing.T, daemon *vmtest.Process) {
 	awaitStatus(t, "no library to have probes", func(s status) bool { return len(s.Libraries) == 0 })
-	// The status does not wait for a link that is slow to close.
-	vmtest.Eventually(t, "the daemon to hold no library and no probe", func() bool {
-		return !slices.ContainsFunc(descriptors(t, daemon.Pid), func(target string) bool {
-			return strings.Contains(target, "libcuda") || strings.Contains(target, "libnccl") || strings.HasSuffix(target, "probe_multi")
+	// The status does not wait for a link that is slow to close. Given long, a finalizer would close a leaked one.
+	var held []string
+	deadline := time.Now().Add(5 * time.Second)
+	vmtest.Eventually(t, "the links to close", func() bool {
+		held = slices.DeleteFunc(descriptors(t, daemon.Pid), func(target string) bool {
+			return !strings.Contains(target, "libcuda") && !strings.Contains(target, "libnccl") && !strings.HasSuffix(target, "probe_multi")
 		})
+		return len(held) == 0 || time.Now().After(deadline)
 	})
+	if len(held) > 0 {
+		t.Errorf("the daemon still holds %q", held)
+	}
 }
 
 func testTerminate(t *testing.T, daemon *vmtest.Process) {

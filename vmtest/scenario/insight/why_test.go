@@ -128,7 +128,7 @@ func testQuota(t *testing.T) {
 	findings := expectCauses(t, launcher(t, place, "", stage.Hog), diagnosis.CPUQuota)
 	expectFigures(t, findings, diagnosis.CPUQuota, "CPU #% of the time. Cgroup /capped used # CPUs of a limit of 0.30", between(40, 92), between(0.1, 0.6))
 	if vmtest.Scheduler(t) == "" {
-		expectFigures(t, findings, diagnosis.CPUQuota, "throttled in # of # periods", between(12, 45), between(15, 45))
+		expectFigures(t, findings, diagnosis.CPUQuota, "throttled in # of # periods", between(12, 36), between(15, 36))
 	}
 }
 
