@@ -61,7 +61,10 @@ var faults = []struct {
 		return r.script(stage.Root, "", "burn=2000")
 	}},
 	{"cpu-weight", func(r trial) int {
-		r.cgroup("heavy", "cpu.weight", 100).Spinners(r.T, r.between(3, 5), "")
+		// Left to itself, the kernel sometimes gives the light job a CPU of its own.
+		for _, cpu := range []string{"cpus=1", "cpus=2"} {
+			r.cgroup("heavy", "cpu.weight", 100).Spinners(r.T, r.between(2, 3), cpu)
+		}
 		return r.script(r.cgroup("light", "cpu.weight", r.between(10, 25)), "", "burn=2000")
 	}},
 	{"cpu-quota", func(r trial) int {
