@@ -55,7 +55,7 @@ func findCode(ctx context.Context, job diagnosis.Report, f diagnosis.Finding, wa
 	if f.Cause != diagnosis.PeriodicStall {
 		return new(code.Take(ctx, job.PID, launchers, watched).During(nil))
 	}
-	// A whole stall falls in a period and a half. py-spy can miss one, so a second is awaited if there is time.
+	// A whole stall falls in a period and a half. py-spy is slow to start and can miss one, so a second is awaited if there is time.
 	period, limit, began := time.Duration(f.Period*float64(time.Second)), max(watched, maxStallWait), time.Now()
 	if period*3/2 > limit {
 		return &code.Found{Notes: []string{"its stalls are too far apart to wait for; a --duration of one and a half periods does, up to 1m"}}

@@ -55,7 +55,11 @@ func (r *Recorder) view(caller api.Caller, q history.Query) (view record.View, n
 		// Its words may hold the path of another user's file.
 		note = "The flight recorder has failed, so the record may have gaps; the daemon's log says why."
 	}
-	return r.journal.store.View(caller.MaySee, q.Since.Add(-history.ExampleReach-writeGap), q.Until.Add(writeGap), r.journal.unwritten), note
+	inMemory := slices.Clone(r.journal.unwritten)
+	for _, j := range r.jobs {
+		inMemory = append(inMemory, record.Entry{Job: j.Job, Stalls: j.latest})
+	}
+	return r.journal.store.View(caller.MaySee, q.Since.Add(-history.ExampleReach-writeGap), q.Until.Add(writeGap), inMemory), note
 }
 
 func (r *Recorder) catchUp(isRead bool) {

@@ -40,6 +40,8 @@ type job struct {
 	ended               totals // of the windows that have ended
 	// examples are the latest findings that were written down, by cause.
 	examples map[diagnosis.Cause]record.Finding
+	// latest are its last maxRecent stalls as they were written down. An entry keeps only the longest.
+	latest []record.Stall
 	// ongoing is the stall that was last written down, if it has yet to end.
 	ongoing struct {
 		since time.Duration

@@ -52,6 +52,8 @@ func (j *job) entry(from time.Duration, w stalls.Window, forOwner, forRoot diagn
 			slice.Stalls++
 		}
 	}
+	j.latest = supersede(j.latest, e.Stalls, isSameStall)
+	j.latest = j.latest[max(len(j.latest)-maxRecent, 0):]
 	// The figures are root's, since other users' jobs may share the GPU's loss.
 	for _, f := range forRoot.Findings {
 		if slice.Lost == nil {
@@ -97,7 +99,7 @@ func (j *journal) add(e record.Entry) {
 		if age := e.Slices[0].At - last.Slices[0].At; age >= 0 && age < writeGap.Milliseconds() {
 			j.unwritten = slices.Delete(j.unwritten, i, i+1)
 			e.Slices = slices.Concat(last.Slices, e.Slices)
-			e.Stalls = supersede(last.Stalls, e.Stalls, func(a, b record.Stall) bool { return a.At == b.At })
+			e.Stalls = supersede(last.Stalls, e.Stalls, isSameStall)
 			e.Findings = supersede(last.Findings, e.Findings, func(a, b record.Finding) bool { return a.Cause == b.Cause })
 		}
 		break
@@ -106,6 +108,8 @@ func (j *journal) add(e record.Entry) {
 	e.Stalls = e.Stalls[:min(len(e.Stalls), maxStalls)]
 	j.unwritten = append(j.unwritten[max(len(j.unwritten)-maxUnwritten+1, 0):], e)
 }
+
+func isSameStall(a, b record.Stall) bool { return a.At == b.At }
 
 func supersede[T any](old, fresh []T, same func(a, b T) bool) []T {
 	old = slices.DeleteFunc(slices.Clone(old), func(a T) bool { return slices.ContainsFunc(fresh, func(b T) bool { return same(a, b) }) })

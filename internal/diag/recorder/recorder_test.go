@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"stoker/internal/api"
 	"stoker/internal/diag/diagnosis"
 	"stoker/internal/diag/history"
 	"stoker/internal/diag/record"
@@ -40,6 +41,32 @@ func TestAShortStallOutlivesItsJobAndTheDaemon(t *testing.T) {
 		if own.LostSeconds < 0.14 || own.LostSeconds > 0.24 || own.SleptIn != "clock_nanosleep" || own.Cause != "stall" || own.At.Sub(began.Add(10*time.Second)).Abs() > time.Second/2 ||
 			peers.Cause != "straggler-rank" || !slices.Equal(peers.Ranks, []uint32{firstPID}) {
 			t.Errorf("seed %d: got %+v and %+v", seed, own, peers)
+		}
+	}
+}
+
+// "why" asks for the stalls in which it has just sampled a job's code.
+func TestTheLatestStallsAreListedThoughOthersWereLonger(t *testing.T) {
+	for seed := range uint64(20) {
+		w := newWorld(t, seed)
+		step := func(time.Duration) []act { return []act{running(2 * ms), syncing(12 * ms)} }
+		w.add(owner, every(2*time.Second, step, running(280*ms)))
+		w.run(w.between(30*time.Second, 150*time.Second))
+		_, began := w.Now()
+		w.run(9 * time.Second)
+		_, now := w.Now()
+		ask := func(uid uint32) []history.Job {
+			s, err := w.History(api.WithCaller(t.Context(), api.Caller{UID: uid}), api.PastRequest{Since: began, Until: now})
+			if err != nil {
+				t.Fatal(err)
+			}
+			return s.Jobs
+		}
+		if jobs := ask(owner); len(jobs) != 1 || len(jobs[0].Stalls) < 3 || len(jobs[0].Stalls) > 5 {
+			t.Errorf("seed %d: got %+v", seed, jobs)
+		}
+		if jobs := ask(owner + 1); len(jobs) > 0 {
+			t.Errorf("seed %d: another user sees %+v", seed, jobs)
 		}
 	}
 }
