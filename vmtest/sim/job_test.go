@@ -69,10 +69,13 @@ func TestWorkloadsStepAndAnnounceTheirThreads(t *testing.T) {
 			if len(steps) == 0 {
 				t.Fatal("ready before any step")
 			}
-			// Where another rank sets the pace, a step that ends late shortens the next.
 			for i, s := range steps {
-				if mean := (s.End - steps[0].Start) / time.Duration(i+1); mean < c.floor {
-					t.Fatalf("the first %d steps took %v each, which is less than their work of %v", i+1, mean, c.floor)
+				took := s.End - s.Start
+				if c.argv == "straggler" { // The other rank sets the pace, so a step that ends late shortens the next.
+					took = (s.End - steps[0].Start) / time.Duration(i+1)
+				}
+				if took < c.floor {
+					t.Fatalf("a step took %v, which is less than its work of %v", took, c.floor)
 				}
 			}
 		})
