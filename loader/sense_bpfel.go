@@ -344,10 +344,10 @@ type senseTaskCtx struct {
 	SyncNs      uint64
 	GpuWaitNs   uint64
 	WorkNs      uint64
-	CpuAtTickNs uint64
 	TickedAt    uint64
 	WasWorking  bool
-	_           [7]byte
+	IsAtWork    bool
+	_           [6]byte
 	LentNs      uint64
 	ThrottledNs uint64
 	FutexWaits  uint32

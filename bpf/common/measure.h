@@ -103,6 +103,8 @@ static __always_inline u64 measure_run(struct task_ctx *t, u64 now)
 	u64 used = t->running_at ? since(t->running_at, now) : 0;
 
 	t->cpu_ns += used;
+	if (t->is_at_work && t->identity.role == ROLE_LAUNCHER)
+		t->work_ns += used;
 	t->running_at = now;
 	count(roles[bounded(t->identity.role, NR_ROLES)].runtime_ns, used);
 	sample_io(t, now);

@@ -136,26 +136,15 @@ static __always_inline bool takes_tick(struct task_ctx *t, u64 now)
 	return true;
 }
 
-/* Not a tick's length: a thread that is preempted between ticks meets few of them. */
-static __always_inline u64 ran_since_tick(struct task_ctx *t, u64 now)
-{
-	u64 last = t->cpu_at_tick_ns;
-
-	t->cpu_at_tick_ns = cpu_time(t, now);
-	return since(last, t->cpu_at_tick_ns);
-}
-
 /* Samples the current thread, which an interrupt has stopped. */
 static __noinline enum sample take_sample(struct task_struct *p, struct task_ctx *t, bool is_tick,
 					  u64 now)
 {
 	enum sample sample = SAMPLE_WORKING;
 	struct task_ctx *process;
-	u64 ran_ns;
 
 	if (t->wait.is_changing || p->flags & PF_EXITING)
 		return sample;
-	ran_ns = is_tick ? ran_since_tick(t, now) : 0;
 	if (!is_tick || takes_tick(t, now)) {
 		process = known_task(p->group_leader);
 		if (!process || !process->driver_end)
@@ -166,8 +155,8 @@ static __noinline enum sample take_sample(struct task_struct *p, struct task_ctx
 		if (is_tick)
 			t->was_working = sample == SAMPLE_WORKING;
 	}
-	if (t->was_working && !t->wait.is_inside && t->identity.role == ROLE_LAUNCHER)
-		t->work_ns += ran_ns;
+	if (is_tick)
+		t->is_at_work = t->was_working && !t->wait.is_inside;
 	return sample;
 }
 

@@ -235,10 +235,11 @@ struct task_ctx {
 	u64 sync_ns;
 	u64 gpu_wait_ns;
 	u64 work_ns;
-	u64 cpu_at_tick_ns;
 	/* The last tick that took a sample, which speaks for those that have taken none since. */
 	u64 ticked_at;
 	bool was_working;
+	/* What the last tick found. It holds until the next, since short turns meet few. */
+	bool is_at_work;
 	u64 lent_ns;
 	u64 throttled_ns;
 	u32 futex_waits;

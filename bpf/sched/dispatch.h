@@ -16,8 +16,7 @@ struct candidate {
 	bool is_there, is_boosted, is_driver, is_proxy;
 	/* It is plain work that was busy until it lost its CPU. */
 	bool is_patient;
-	/* The look at its queue ended among threads with no quota, which may hide an earlier one.
-	 */
+	/* The look at its queue ended among throttled threads, which may hide an earlier one. */
 	bool is_doubtful;
 };
 
@@ -62,7 +61,7 @@ __noinline int nominate(struct candidate *best, const struct task_ctx *t, u64 de
 }
 
 /*
- * Nominates the first thread of @dsq, if it may run on @cpu. Those with no quota leave first. True
+ * Nominates the first thread of @dsq, if it may run on @cpu. Throttled ones leave first. True
  * if they were too many for one look.
  */
 __noinline int peek(struct candidate *best, u32 dsq, u32 cpu, u64 now)

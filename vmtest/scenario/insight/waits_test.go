@@ -20,6 +20,9 @@ import (
 // launchOnly keeps its GPU busy for a fifth of the time, and never waits for it.
 const launchOnly = "repeat [ repeat=100 [ burn=200 launch=40 ] step ]"
 
+// rareLaunches is hardly ever in the driver, so even a few samples find it at work.
+const rareLaunches = "repeat [ burn=3000 launch=40 step ]"
+
 func testWaits(t *testing.T) {
 	// Each works for a quarter of the time that its kernels take. Those share no short period with
 	// the tick, which would then always meet the same part of the loop.
@@ -37,6 +40,7 @@ func testWaits(t *testing.T) {
 	t.Run("LargeRead", testLargeRead)
 	t.Run("TwoLaunchers", testTwoLaunchers)
 	t.Run("LaunchBound", testLaunchBound)
+	t.Run("WorkBesideRivals", testWorkBesideRivals)
 	t.Run("NewLoaders", testNewLoaders)
 }
 
@@ -136,6 +140,22 @@ func testLaunchBound(t *testing.T) {
 	}
 }
 
+// Its turns on the CPU are shorter than a tick, so it meets few. Its work keeps pace all the same.
+func testWorkBesideRivals(t *testing.T) {
+	stage.ConfineObservers(t, "0")
+	job := launcher(t, stage.Root, "cpus=2", rareLaunches)
+	stage.Root.Spinners(t, 3, "cpus=2")
+	stage.AwaitSoon(t, job.PID, "at work", func(k policy.Task) bool { return k.WorkNs > 0 })
+	before, shares := stage.Tasks(t)[job.PID], make([]float64, 25)
+	for i := range shares {
+		time.Sleep(50 * time.Millisecond)
+		after := stage.Tasks(t)[job.PID]
+		shares[i] = float64(after.WorkNs-before.WorkNs) / float64(after.CPUNs-before.CPUNs)
+		before = after
+	}
+	stage.ExpectSamples(t, "its work over its CPU time", stage.Near(1), shares...)
+}
+
 func testNewLoaders(t *testing.T) {
 	job := launcher(t, stage.Root, "", "repeat=700 [ burn=500 launch=4000 sync step ] await fork [ spin ] pause")
 	stage.Root.Spinners(t, 4, "")
@@ -161,7 +181,7 @@ func testRealTimeRival(t *testing.T) {
 func testCompareByWork(t *testing.T) {
 	// On one CPU, and away from the daemon, its share does not depend on how the kernel balances.
 	stage.ConfineObservers(t, "0")
-	launcher(t, stage.Root, "cpus=2", launchOnly)
+	launcher(t, stage.Root, "cpus=2", rareLaunches)
 	stage.Root.Spinners(t, 3, "cpus=2")
 	result := ask[comparison.Result](t, "compare", "--rounds=3", "--window=1s", "--settle=300ms")
 	if len(result.Jobs) != 1 || result.Jobs[0].Progress != comparison.Work || result.Jobs[0].WorkPerSecond == nil {
@@ -169,7 +189,7 @@ func testCompareByWork(t *testing.T) {
 	}
 	// One thread in four gets a quarter of the CPU, and a launcher nearly all of it.
 	work := *result.Jobs[0].WorkPerSecond
-	expectWithin(t, "its work while observed", work.Observe, between(0.08, 0.5))
+	expectWithin(t, "its work while observed", work.Observe, between(0.12, 0.4))
 	if t.Logf("%+v", work); work.Schedule < 1.5*work.Observe {
 		t.Error("it is not higher by half or more")
 	}
