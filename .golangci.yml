@@ -45,11 +45,21 @@ linters:
           deny:
             - { pkg: stoker/internal/diag, desc: have the daemon pass it in }
             - { pkg: stoker/internal/queue, desc: have the daemon pass it in }
+            - { pkg: stoker/metrics, desc: have the daemon pass it in }
+        loader:
+          files: ["**/loader/**"]
+          list-mode: lax
+          allow: [stoker/internal/diag/timeline]
+          deny:
+            - { pkg: stoker/internal/sched, desc: it is built on this package }
+            - { pkg: stoker/internal/diag, desc: it is built on this package }
+            - { pkg: stoker/internal/queue, desc: have the daemon pass it in }
         diag:
           files: ["**/internal/diag/**"]
           deny:
             - { pkg: stoker/internal/sched, desc: have the daemon pass it in }
             - { pkg: stoker/internal/queue, desc: have the daemon pass it in }
+            - { pkg: stoker/metrics, desc: have the daemon pass it in }
         queue:
           files: ["**/internal/queue/**"]
           deny:
