@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"stoker/policy"
 	"stoker/vmtest"
 	"stoker/vmtest/fakekfd"
 	"stoker/vmtest/scenario/internal/stage"
@@ -52,7 +53,9 @@ func TestAMD(t *testing.T) {
 		t.Run("a full queue is seen and lent", func(t *testing.T) {
 			job := start(t, "gpu ready=launcher repeat [ launch=2000 step ]")
 			stage.Root.Spinners(t, 4, "")
-			vmtest.Eventually(t, "it to lend", func() bool { return time.Duration(stage.Tasks(t)[job.PID].LentNs) > 100*time.Millisecond })
+			stage.AwaitSoon(t, job.PID, "lending", func(task policy.Task) bool { return task.LentNs > 0 })
+			lent := func() time.Duration { return time.Duration(stage.Tasks(t)[job.PID].LentNs) }
+			stage.ExpectMedian(t, "the time lent", stage.AtLeast(0.4), time.Second, stage.Ratio(lent, stage.Wall))
 		})
 	})
 }
