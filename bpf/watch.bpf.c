@@ -56,9 +56,9 @@ static __noinline void leave_cpu(struct task_struct *p, struct history *h, bool 
 		report_wait(p, t, l, now);
 		turn_to(p, t, l, sleeps ? sleeping_activity(p) : waiting_activity(t), now);
 	} else if (t) {
-		send_span(p, t, ACTIVITY_RUNNING, turn_began(h), now);
+		send_span(p, t, ACTIVITY_RUNNING, stint_began(h), now);
 	}
-	end_turn(h, p, l ? l->job : 0, now);
+	end_stint(h, p, l ? l->job : 0, now);
 }
 
 SEC("tp_btf/sched_switch")
@@ -142,7 +142,7 @@ int watch_settle(struct bpf_iter__task *ctx)
 	if (!l) {
 		h = lookup(histories, cpu_of(p));
 		if (h && t->running_at && !p->__state && p != bpf_get_current_task_btf())
-			send_span(p, t, ACTIVITY_RUNNING, turn_began(h), now);
+			send_span(p, t, ACTIVITY_RUNNING, stint_began(h), now);
 		return 0;
 	}
 	if (l->activity == ACTIVITY_ASLEEP && l->role == ROLE_LAUNCHER && t->was_fed)

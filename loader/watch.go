@@ -25,7 +25,7 @@ const (
 	Totals Detail = iota
 	// SyncSpans sends a span for each sync, and hooks nothing else.
 	SyncSpans
-	// AllSpans sends one for each activity in a job, and for each turn on a CPU outside them.
+	// AllSpans sends one for each activity in a job, and for each stint on a CPU outside them.
 	AllSpans
 )
 

@@ -26,7 +26,7 @@ const Beat = 5 * time.Second
 var started = time.Now()
 
 // Until returns the time to the next multiple of interval on a clock that the whole process shares.
-// Waking the runtime costs more than most chores, so they should all fall on one moment.
+// Waking the runtime costs more than most periodic work, so it should all fall on one moment.
 func Until(interval time.Duration) time.Duration { return interval - time.Since(started)%interval }
 
 // Sleep reports whether the whole time passed before ctx ended.

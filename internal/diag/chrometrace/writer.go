@@ -80,16 +80,16 @@ func (w *Writer) writeSlice(e event) error {
 // could make slices that touch overlap.
 func microseconds(d time.Duration) float64 { return float64(d/(time.Microsecond/8)) / 8 }
 
-// Add puts a turn on its CPU's track, and whatever a job does on its thread's.
+// Add puts a stint on its CPU's track, and whatever a job does on its thread's.
 func (w *Writer) Add(s timeline.Span) error {
 	w.Spans++
 	comm := terminal.Escape(s.Comm)
 	slice := event{Category: s.Role.String(), Type: "X", Start: microseconds(s.From), Length: microseconds(s.To) - microseconds(s.From)}
 	if s.Activity == timeline.Running {
-		turn := slice
-		turn.Name, turn.PID, turn.TID, turn.Args = comm, cpuTracks, cpuTracks+1+s.CPU, args{Job: s.Job, TID: s.TID}
-		w.threads[track{turn.PID, turn.TID}] = fmt.Sprint("CPU ", s.CPU)
-		if err := w.writeSlice(turn); err != nil {
+		stint := slice
+		stint.Name, stint.PID, stint.TID, stint.Args = comm, cpuTracks, cpuTracks+1+s.CPU, args{Job: s.Job, TID: s.TID}
+		w.threads[track{stint.PID, stint.TID}] = fmt.Sprint("CPU ", s.CPU)
+		if err := w.writeSlice(stint); err != nil {
 			return err
 		}
 		slice.Args.CPU = &s.CPU
@@ -100,7 +100,7 @@ func (w *Writer) Add(s timeline.Span) error {
 	slice.Name, slice.PID, slice.TID = s.Activity.String(), s.PID, s.TID
 	slice.Args.Job, slice.Args.Phase = s.Job, s.Phase.String()
 	name := fmt.Sprintf("%s (%s)", comm, s.Role)
-	// Slices on one track must nest, and a sync begins and ends in the middle of a turn.
+	// Slices on one track must nest, and a sync begins and ends in the middle of a stint.
 	if s.Activity == timeline.Sync {
 		slice.TID, name = syncTracks+s.TID, fmt.Sprintf("%s %d syncs", comm, s.TID)
 	}

@@ -44,7 +44,7 @@ func keyOf(j *record.Job) jobKey { return jobKey{j.PID, j.UID, j.Born} }
 // span is in the record's milliseconds.
 type span struct{ from, to int64 }
 
-func spanOf(s *record.Slice) span { return span{s.At, s.At + s.Length} }
+func spanOf(s *record.Segment) span { return span{s.At, s.At + s.Length} }
 
 func (s span) within(t span) span { return span{max(s.from, t.from), min(s.to, t.to)} }
 
@@ -59,9 +59,9 @@ func (s span) union(t span) span {
 	return span{min(s.from, t.from), max(s.to, t.to)}
 }
 
-// partOf is how much of a slice falls in the span.
-func (s span) partOf(slice *record.Slice) float64 {
-	return float64(s.within(spanOf(slice)).length()) / float64(max(slice.Length, 1))
+// partOf is how much of a segment falls in the span.
+func (s span) partOf(segment *record.Segment) float64 {
+	return float64(s.within(spanOf(segment)).length()) / float64(max(segment.Length, 1))
 }
 
 type candidate struct {
@@ -86,10 +86,10 @@ func Summarize(q Query, viewer uint32, each func(visit func(*record.Entry)) erro
 			return
 		}
 		c := candidates[keyOf(&e.Job)]
-		for i := range e.Slices {
-			if part := asked.partOf(&e.Slices[i]); part > 0 {
-				c.jobKey, c.span = keyOf(&e.Job), c.union(asked.within(spanOf(&e.Slices[i])))
-				c.lost += addLost(lost, &e.Slices[i], part*gpusOf(&e.Job))
+		for i := range e.Segments {
+			if part := asked.partOf(&e.Segments[i]); part > 0 {
+				c.jobKey, c.span = keyOf(&e.Job), c.union(asked.within(spanOf(&e.Segments[i])))
+				c.lost += addLost(lost, &e.Segments[i], part*gpusOf(&e.Job))
 				candidates[c.jobKey] = c
 			}
 		}
@@ -138,8 +138,8 @@ func gpusOf(j *record.Job) float64 { return float64(max(len(j.GPUs), 1)) }
 
 func seconds(ms int64) float64 { return float64(ms) / 1000 }
 
-// addLost adds a multiple of a slice's losses to seconds by cause, and returns their sum.
-func addLost(lost map[string]float64, s *record.Slice, factor float64) float64 {
+// addLost adds a multiple of a segment's losses to seconds by cause, and returns their sum.
+func addLost(lost map[string]float64, s *record.Segment, factor float64) float64 {
 	var all int64
 	for cause, ms := range s.Lost {
 		lost[cause] += factor * seconds(ms)

@@ -24,7 +24,7 @@ func TestTwoHalvesOfATimeAddUpToIt(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		entries := rapid.SliceOf(rapid.Custom(func(t *rapid.T) record.Entry {
 			pid, length := rapid.Uint32Range(1, 4).Draw(t, "pid"), rapid.Int64Range(1, 20000).Draw(t, "length")
-			return record.Entry{Job: record.Job{PID: pid, UID: pid % 2, GPUs: make([]int, pid/2)}, Slices: []record.Slice{{
+			return record.Entry{Job: record.Job{PID: pid, UID: pid % 2, GPUs: make([]int, pid/2)}, Segments: []record.Segment{{
 				At: rapid.Int64Range(0, 1e6).Draw(t, "at"), Length: length, Spent: [8]int64{length},
 				Lost: map[string]int64{rapid.SampledFrom([]string{"a", "b"}).Draw(t, "cause"): rapid.Int64Range(0, length).Draw(t, "lost")},
 			}}}
@@ -46,7 +46,7 @@ func TestTwoHalvesOfATimeAddUpToIt(t *testing.T) {
 		var want float64
 		for _, e := range entries {
 			if viewer == 0 || viewer == e.Job.UID {
-				want += seconds(e.Slices[0].Lost["a"]+e.Slices[0].Lost["b"]) * gpusOf(&e.Job)
+				want += seconds(e.Segments[0].Lost["a"]+e.Segments[0].Lost["b"]) * gpusOf(&e.Job)
 			}
 		}
 		if got := lost(0, middle) + lost(middle, 2e6); math.Abs(got-want) > 1e-6 {
@@ -56,7 +56,7 @@ func TestTwoHalvesOfATimeAddUpToIt(t *testing.T) {
 }
 
 func TestAJobLosesNoMoreTimeThanItHad(t *testing.T) {
-	late := record.Entry{Job: record.Job{PID: 1, GPUs: []int{0, 1}}, Slices: []record.Slice{
+	late := record.Entry{Job: record.Job{PID: 1, GPUs: []int{0, 1}}, Segments: []record.Segment{
 		{At: 10000, Length: 10000}, {At: 20000, Length: 10000, Lost: map[string]int64{"hung": 20000}},
 	}}
 	for since, want := range map[int64]float64{10000: 40, 15000: 30, 25000: 10} {
@@ -71,7 +71,7 @@ func TestOfManyJobsTheWorstAreShown(t *testing.T) {
 	var entries []record.Entry
 	for pid := range uint32(3 * maxCandidates) {
 		job := record.Job{PID: pid + 10, Parent: pid%2 + 1, Submitted: uint64(pid)}
-		entries = append(entries, record.Entry{Job: job, Slices: []record.Slice{{At: 1, Length: 1e5, Lost: map[string]int64{"a": int64(3*maxCandidates - pid)}}}})
+		entries = append(entries, record.Entry{Job: job, Segments: []record.Segment{{At: 1, Length: 1e5, Lost: map[string]int64{"a": int64(3*maxCandidates - pid)}}}})
 	}
 	for q, want := range map[Query][3]int{
 		{}: {10, maxJobs, len(entries) - maxJobs}, {PID: 2}: {11, maxJobs, len(entries)/2 - maxJobs}, {PID: 9000}: {9000, 1, 0}, {Job: 9000}: {9010, 1, 0},

@@ -16,13 +16,13 @@ type sum struct {
 	lost             map[string]float64
 }
 
-func (s *sum) add(slice *record.Slice, part, gpus float64) {
+func (s *sum) add(segment *record.Segment, part, gpus float64) {
 	if s.lost == nil {
 		s.lost = map[string]float64{}
 	}
-	s.seconds += part * seconds(slice.Length)
-	s.allLost += addLost(s.lost, slice, part*gpus)
-	for activity, ms := range slice.Spent {
+	s.seconds += part * seconds(segment.Length)
+	s.allLost += addLost(s.lost, segment, part*gpus)
+	for activity, ms := range segment.Spent {
 		s.spent[activity] += part * seconds(ms)
 	}
 }
@@ -58,18 +58,18 @@ type jobSum struct {
 
 func (j *jobSum) add(e *record.Entry) {
 	j.latest = e.Job
-	for i := range e.Slices {
-		slice := &e.Slices[i]
-		inside, part := j.axis.within(spanOf(slice)), j.axis.partOf(slice)
+	for i := range e.Segments {
+		segment := &e.Segments[i]
+		inside, part := j.axis.within(spanOf(segment)), j.axis.partOf(segment)
 		if part == 0 {
 			continue
 		}
-		j.whole.add(slice, part, gpusOf(&e.Job))
+		j.whole.add(segment, part, gpusOf(&e.Job))
 		j.gpuSeconds += seconds(inside.length()) * gpusOf(&e.Job)
-		j.nrStalls += slice.Stalls
+		j.nrStalls += segment.Stalls
 		for at := (inside.from - j.axis.from) / j.step; j.axis.from+at*j.step < inside.to; at++ {
 			from := j.axis.from + at*j.step
-			j.points[at].add(slice, inside.within(span{from, from + j.step}).partOf(slice), 1)
+			j.points[at].add(segment, inside.within(span{from, from + j.step}).partOf(segment), 1)
 		}
 	}
 	for _, s := range e.Stalls {

@@ -8,8 +8,8 @@ const Version = 1
 // Entry is about a minute of one job. It stands alone, so a damaged one spoils no other.
 type Entry struct {
 	Job Job `json:"job"`
-	// Slices are in order, and there is at least one.
-	Slices   []Slice   `json:"slices"`
+	// Segments are in order, and there is at least one.
+	Segments []Segment `json:"slices"`
 	Stalls   []Stall   `json:"stalls,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
 }
@@ -29,8 +29,8 @@ type Job struct {
 	GPUs      []int  `json:"gpus,omitempty"`
 }
 
-// Slice is some seconds of a job.
-type Slice struct {
+// Segment is some seconds of a job.
+type Segment struct {
 	At     int64 `json:"at"`
 	Length int64 `json:"ms"`
 	// Spent is the launcher's time: running, sync, cpu-wait, throttled, lent, loader-wait, io-wait and asleep.

@@ -82,7 +82,7 @@ func (s *Store) Append(entries []Entry) (unwritten []Entry, err error) {
 	}
 	groups := map[place][]Entry{}
 	for _, e := range entries {
-		at := place{e.Job.UID, time.UnixMilli(e.Slices[0].At).UTC().Truncate(time.Hour)}
+		at := place{e.Job.UID, time.UnixMilli(e.Segments[0].At).UTC().Truncate(time.Hour)}
 		groups[at] = append(groups[at], e)
 	}
 	var packed bytes.Buffer

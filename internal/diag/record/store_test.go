@@ -18,7 +18,7 @@ import (
 var dawn = time.Date(2026, 12, 1, 0, 0, 0, 0, time.UTC)
 
 func entry(uid, pid uint32, after time.Duration) Entry {
-	return Entry{Job: Job{PID: pid, UID: uid, Comm: "a\n\"b"}, Slices: []Slice{{At: dawn.Add(after).UnixMilli(), Length: 1000}}}
+	return Entry{Job: Job{PID: pid, UID: uid, Comm: "a\n\"b"}, Segments: []Segment{{At: dawn.Add(after).UnixMilli(), Length: 1000}}}
 }
 
 func mustAppend(t *testing.T, s *Store, entries ...Entry) {
@@ -51,7 +51,7 @@ func TestFormat1Opens(t *testing.T) {
 	got, unreadable := read(t, "testdata/format1")
 	want := []Entry{{
 		Job:      Job{PID: 41, Born: 5, Parent: 40, UID: 1000, Comm: "python", Workload: "stoker-job-7.service", Submitted: 7, Name: "train", GPUs: []int{2}},
-		Slices:   []Slice{{At: 1796083200000, Length: 10000, Spent: [8]int64{1, 2, 3, 4, 5, 6, 7, 8}, Lost: map[string]int64{"stall": 200}, Stalls: 1}},
+		Segments: []Segment{{At: 1796083200000, Length: 10000, Spent: [8]int64{1, 2, 3, 4, 5, 6, 7, 8}, Lost: map[string]int64{"stall": 200}, Stalls: 1}},
 		Stalls:   []Stall{{At: 1796083201000, Length: 230, Lost: 200, Cause: "stall", Activity: "asleep", SleptIn: "futex", Rival: &Rival{9, 0, "make"}, Ranks: []uint32{42}, IsOngoing: true}},
 		Findings: []Finding{{At: 1796083210000, Cause: "stall", Weight: 200, Evidence: "a", ForRoot: "b", Advice: "c"}},
 	}}

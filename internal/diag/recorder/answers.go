@@ -138,7 +138,7 @@ func (l *losses) add(e record.Entry) {
 				l.byGPU[gpu][string(cause)] = 0
 			}
 		}
-		for cause, ms := range e.Slices[0].Lost {
+		for cause, ms := range e.Segments[0].Lost {
 			l.byGPU[gpu][cause] += float64(ms) / 1000
 		}
 	}

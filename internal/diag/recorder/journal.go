@@ -25,9 +25,9 @@ const (
 
 // entry writes down one window of a job.
 func (j *job) entry(from time.Duration, w stalls.Window, forOwner, forRoot diagnosis.Report, toWall func(time.Duration) int64) record.Entry {
-	slice := record.Slice{At: toWall(from), Length: max((j.lastLook - from).Milliseconds(), 1)}
+	segment := record.Segment{At: toWall(from), Length: max((j.lastLook - from).Milliseconds(), 1)}
 	for activity, d := range w.Spent {
-		slice.Spent[activity] = d.Milliseconds()
+		segment.Spent[activity] = d.Milliseconds()
 	}
 	if len(forRoot.GPUs) > 0 {
 		j.GPUs = forRoot.GPUs
@@ -49,20 +49,20 @@ func (j *job) entry(from time.Duration, w stalls.Window, forOwner, forRoot diagn
 			longest[s.Cause] = stall
 		}
 		if e.Stalls = append(e.Stalls, stall); !s.IsOngoing {
-			slice.Stalls++
+			segment.Stalls++
 		}
 	}
 	j.latest = supersede(j.latest, e.Stalls, isSameStall)
 	j.latest = j.latest[max(len(j.latest)-maxRecent, 0):]
 	// The figures are root's, since other users' jobs may share the GPU's loss.
 	for _, f := range forRoot.Findings {
-		if slice.Lost == nil {
-			slice.Lost = map[string]int64{}
+		if segment.Lost == nil {
+			segment.Lost = map[string]int64{}
 		}
 		lost := int64(1000 * f.Lost * forRoot.Seconds)
-		slice.Lost[string(f.Cause)] += lost
+		segment.Lost[string(f.Cause)] += lost
 		worst := longest[f.Cause]
-		example := record.Finding{At: max(slice.At, worst.At), Cause: string(f.Cause), Weight: cmp.Or(worst.Lost, lost), Evidence: f.Evidence}
+		example := record.Finding{At: max(segment.At, worst.At), Cause: string(f.Cause), Weight: cmp.Or(worst.Lost, lost), Evidence: f.Evidence}
 		at := slices.IndexFunc(forOwner.Findings, func(own diagnosis.Finding) bool { return own.Cause == f.Cause })
 		if at < 0 {
 			continue
@@ -77,7 +77,7 @@ func (j *job) entry(from time.Duration, w stalls.Window, forOwner, forRoot diagn
 			j.examples[f.Cause], e.Findings = example, append(e.Findings, example)
 		}
 	}
-	e.Slices = []record.Slice{slice}
+	e.Segments = []record.Segment{segment}
 	return e
 }
 
@@ -90,15 +90,15 @@ type journal struct {
 	failure               error
 }
 
-// add joins an entry of one slice to its job's last, if it follows that closely.
+// add joins an entry of one segment to its job's last, if it follows that closely.
 func (j *journal) add(e record.Entry) {
 	for i, last := range slices.Backward(j.unwritten) {
 		if last.Job.PID != e.Job.PID || last.Job.Born != e.Job.Born || last.Job.UID != e.Job.UID {
 			continue
 		}
-		if age := e.Slices[0].At - last.Slices[0].At; age >= 0 && age < writeGap.Milliseconds() {
+		if age := e.Segments[0].At - last.Segments[0].At; age >= 0 && age < writeGap.Milliseconds() {
 			j.unwritten = slices.Delete(j.unwritten, i, i+1)
-			e.Slices = slices.Concat(last.Slices, e.Slices)
+			e.Segments = slices.Concat(last.Segments, e.Segments)
 			e.Stalls = supersede(last.Stalls, e.Stalls, isSameStall)
 			e.Findings = supersede(last.Findings, e.Findings, func(a, b record.Finding) bool { return a.Cause == b.Cause })
 		}
@@ -136,7 +136,7 @@ func (j *journal) write(s Settings) (err error) {
 	if j.unwritten, err = j.store.Append(j.unwritten); err != nil {
 		err = fmt.Errorf("store the record: %w", err)
 		// They come back in no order, and add drops the first.
-		slices.SortStableFunc(j.unwritten, func(a, b record.Entry) int { return cmp.Compare(a.Slices[0].At, b.Slices[0].At) })
+		slices.SortStableFunc(j.unwritten, func(a, b record.Entry) int { return cmp.Compare(a.Segments[0].At, b.Segments[0].At) })
 	}
 	return errors.Join(err, j.store.Shrink(s.MaxSize))
 }

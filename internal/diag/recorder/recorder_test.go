@@ -214,14 +214,14 @@ func TestTheOldestGoFirstWhileTheDiskFails(t *testing.T) {
 	const extra = 100
 	at := func(minute int) int64 { return w.epoch.Add(time.Duration(minute) * time.Minute).UnixMilli() }
 	for minute := range maxUnwritten + extra {
-		w.journal.add(record.Entry{Job: record.Job{PID: firstPID, UID: owner}, Slices: []record.Slice{{At: at(minute), Length: 1}}})
+		w.journal.add(record.Entry{Job: record.Job{PID: firstPID, UID: owner}, Segments: []record.Segment{{At: at(minute), Length: 1}}})
 		if minute == maxUnwritten-1 && w.journal.write(w.settings) == nil {
 			t.Fatal("the write did not fail")
 		}
 	}
 	for i, e := range w.journal.unwritten {
-		if e.Slices[0].At != at(extra+i) {
-			t.Fatalf("entry %d is of %d, want %d", i, e.Slices[0].At, at(extra+i))
+		if e.Segments[0].At != at(extra+i) {
+			t.Fatalf("entry %d is of %d, want %d", i, e.Segments[0].At, at(extra+i))
 		}
 	}
 }
