@@ -344,6 +344,7 @@ type senseTaskCtx struct {
 	SyncNs      uint64
 	GpuWaitNs   uint64
 	WorkNs      uint64
+	SortedCpuNs uint64
 	TickedAt    uint64
 	WasWorking  bool
 	IsAtWork    bool

@@ -97,15 +97,24 @@ static __always_inline void measure_start(struct task_ctx *t, u64 now)
 	t->wait.resumed_at = now;
 }
 
+/* Not only at ticks: a thread whose stints are short meets few of them. */
+static __always_inline void measure_work(struct task_ctx *t, u64 now)
+{
+	u64 cpu_ns = cpu_time(t, now);
+
+	if (t->is_at_work && t->identity.role == ROLE_LAUNCHER)
+		t->work_ns += since(t->sorted_cpu_ns, cpu_ns);
+	t->sorted_cpu_ns = cpu_ns;
+}
+
 /* Brings the CPU time of a running thread up to @now, and returns what was added. */
 static __always_inline u64 measure_run(struct task_ctx *t, u64 now)
 {
 	u64 used = t->running_at ? since(t->running_at, now) : 0;
 
 	t->cpu_ns += used;
-	if (t->is_at_work && t->identity.role == ROLE_LAUNCHER)
-		t->work_ns += used;
 	t->running_at = now;
+	measure_work(t, now);
 	count(roles[bounded(t->identity.role, NR_ROLES)].runtime_ns, used);
 	sample_io(t, now);
 	return used;

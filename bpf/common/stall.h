@@ -155,8 +155,10 @@ static __noinline enum sample take_sample(struct task_struct *p, struct task_ctx
 		if (is_tick)
 			t->was_working = sample == SAMPLE_WORKING;
 	}
-	if (is_tick)
+	if (is_tick) {
 		t->is_at_work = t->was_working && !t->wait.is_inside;
+		measure_work(t, now);
+	}
 	return sample;
 }
 

@@ -235,10 +235,12 @@ struct task_ctx {
 	u64 sync_ns;
 	u64 gpu_wait_ns;
 	u64 work_ns;
+	/* How much of its CPU time has been counted as work or not. */
+	u64 sorted_cpu_ns;
 	/* The last tick that took a sample, which speaks for those that have taken none since. */
 	u64 ticked_at;
 	bool was_working;
-	/* What the last tick found. It holds until the next, since short turns meet few. */
+	/* What the last tick found. It holds until the next. */
 	bool is_at_work;
 	u64 lent_ns;
 	u64 throttled_ns;

@@ -95,12 +95,16 @@ func TestNoHZFull(t *testing.T) {
 		for _, mode := range []string{"schedule", "observe"} {
 			t.Run(mode, func(t *testing.T) {
 				s.Configure(t, "mode = "+strconv.Quote(mode))
-				job := startLauncher(t, sim.Script("cpus=2 gpu ready=launcher repeat [ repeat=50 [ busy=113 launch=931 ] sleep=2000 step ]"))
+				job := startLauncher(t, sim.Script("cpus=2 gpu ready=launcher until [ repeat=50 [ busy=113 launch=931 ] sleep=2000 step ] repeat [ busy=3000 launch=40 ]"))
 				stage.AwaitSoon(t, job.PID, "waiting for its GPU", func(task policy.Task) bool { return task.GPUWaitNs > 0 })
 				// An observer learns of the stopped tick from the one that another CPU gives each second.
 				stage.Settle()
 				stage.Settle()
 				stage.ExpectMedian(t, "a launcher's time waited", stage.Range{Least: 0.3, Most: 1.05}, lendingWindow, stage.Ratio(stage.GPUWait(t, job.PID), stage.Wall))
+				stage.Cue(t, job.PID)
+				stage.Settle()
+				work := func() time.Duration { return time.Duration(stage.Tasks(t)[job.PID].WorkNs) }
+				stage.ExpectMedian(t, "its work once it neither waits nor sleeps", stage.Range{Least: 0.7, Most: 1.2}, 300*time.Millisecond, stage.Ratio(work, stage.Wall))
 				job.Stop()
 				expectTicks(t, "with no thread", stage.Range{Most: 40})
 			})

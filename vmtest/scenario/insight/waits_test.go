@@ -140,7 +140,7 @@ func testLaunchBound(t *testing.T) {
 	}
 }
 
-// Its turns on the CPU are shorter than a tick, so it meets few. Its work keeps pace all the same.
+// Its stints on the CPU are shorter than a tick, so it meets few. Its work keeps pace all the same.
 func testWorkBesideRivals(t *testing.T) {
 	stage.ConfineObservers(t, "0")
 	job := launcher(t, stage.Root, "cpus=2", rareLaunches)
