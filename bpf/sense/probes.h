@@ -259,7 +259,8 @@ int probe_query(void *ctx)
 	if (is_polling(t)) {
 		t->wait.seen_at = now;
 		note_activity(job, now);
-		job->polls = true;
+		if (!job->polls)
+			job->polls = true;
 	} else {
 		note_site(job, user_ip(p), CALL_QUERY);
 		t->poll.query_ns = pay_for_probe(t, job, PROBE_QUERY, 2, now);

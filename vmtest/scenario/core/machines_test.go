@@ -101,6 +101,11 @@ func TestNoHZFull(t *testing.T) {
 				stage.Settle()
 				stage.Settle()
 				stage.ExpectMedian(t, "a launcher's time waited", stage.Range{Least: 0.3, Most: 1.05}, lendingWindow, stage.Ratio(stage.GPUWait(t, job.PID), stage.Wall))
+				// A rival brings the real tick back, and takes up to half of the CPU. An observer sees half of the rest.
+				rival := stage.Root.Spinners(t, 1, "cpus=2")
+				stage.Settle()
+				stage.ExpectMedian(t, "that beside a rival", stage.Range{Least: 0.06, Most: 1.05}, lendingWindow, stage.Ratio(stage.GPUWait(t, job.PID), stage.Wall))
+				rival.Stop()
 				stage.Cue(t, job.PID)
 				stage.Settle()
 				work := func() time.Duration { return time.Duration(stage.Tasks(t)[job.PID].WorkNs) }

@@ -104,6 +104,13 @@ func testTraceCountsDrops(t *testing.T, s *stage.Stage) {
 func TestWhileObserving(t *testing.T) {
 	stage.RunWith(t, vmtest.Guest{}, observe, func(t *testing.T, s *stage.Stage) {
 		t.Run("Healthy", testHealthy)
+		t.Run("FullQueueBesideARival", func(t *testing.T) {
+			// It spins for nearly half of the time, and samples see about half of that.
+			job := launcher(t, stage.Root, "cpus=2", "repeat [ repeat=20 [ busy=53 launch=1931 ] step ]")
+			stage.Root.Spinners(t, 1, "cpus=2")
+			stage.Settle()
+			stage.ExpectMedian(t, "its time waited", between(0.08, 0.55), time.Second, stage.Ratio(stage.GPUWait(t, job.PID), stage.Wall))
+		})
 		t.Run("CompareIdle", testCompareIdle)
 		t.Run("CompareContended", testCompareContended)
 		t.Run("CompareAsText", func(t *testing.T) {
