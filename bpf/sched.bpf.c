@@ -106,7 +106,6 @@ void BPF_PROG(stoker_dispatch, s32 cpu, struct task_struct *prev)
 	struct task_ctx *t = NULL;
 
 	c->expects_handoff = false;
-	learn_rq(cpu);
 	if (dispatches_first && notice_realtime(c)) {
 		pass_on(cpu);
 		return;
@@ -278,6 +277,7 @@ SEC("struct_ops.s/stoker_init_task")
 s32 BPF_PROG(stoker_init_task, struct task_struct *p)
 {
 	task_ctx(p);
+	learn_rq(p);
 	return 0;
 }
 

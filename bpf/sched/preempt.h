@@ -18,7 +18,7 @@ static __always_inline s64 leeway_on(u32 cpu)
 		return -1;
 	if (is_at_once(leeway, 0))
 		return leeway;
-	return c->is_spared ? -2 : max(leeway, 0);
+	return c->is_spared && before(bpf_ktime_get_ns(), c->slice_end) ? -2 : max(leeway, 0);
 }
 
 struct victim {

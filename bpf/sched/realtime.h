@@ -10,16 +10,16 @@
 /* Up to 6.18 a CPU dispatches before it looks for real-time tasks. The loader sets this. */
 const volatile bool dispatches_first = true;
 
-/* Under core scheduling, a CPU also dispatches for its sibling. */
-static __always_inline void learn_rq(u32 cpu)
+/* A CPU's own kernel threads lead to its run queue, even if it never gets to dispatch(). */
+static __always_inline void learn_rq(struct task_struct *p)
 {
-	struct task_struct *p;
+	const struct rq *rq;
 
-	if (cpu_ctx(cpu)->rq || cpu != bpf_get_smp_processor_id())
+	if (!bpf_core_field_exists(p->se.cfs_rq) || !is_per_cpu_kthread(p))
 		return;
-	p = bpf_get_current_task_btf();
-	if (bpf_core_field_exists(p->se.cfs_rq))
-		cpu_ctx(cpu)->rq = (u64)p->se.cfs_rq->rq;
+	rq = p->se.cfs_rq->rq;
+	if (rq)
+		cpu_ctx(rq->cpu)->rq = (u64)rq;
 }
 
 static __always_inline bool notice_realtime(struct cpu_ctx *c)

@@ -23,7 +23,7 @@ const volatile struct llc_info llc_infos[MAX_LLCS];
 /* The shortest slice that is worth its switches. */
 #define MIN_SLICE_NS (500 * USEC)
 
-/* How far a launcher or proxy may run ahead of its share. No credit or debt is greater. */
+/* How far a launcher or proxy may run ahead of its share, and the most debt beyond that. */
 #define LEAD_NS (20 * MSEC)
 
 /*
@@ -83,7 +83,7 @@ struct cpu_ctx {
 	u64 expires_at;
 	/* Until then its launcher would park, if there were anyone to lend to. */
 	u64 offer_until;
-	/* The address of the kernel's run queue, once known. */
+	/* The address of the kernel's run queue, or 0 where no task leads to it. */
 	u64 rq;
 	/* For each kind, one more than the DSQ that the next dispatch() must empty, or 0. */
 	u32 errands[NR_ERRANDS];
@@ -103,7 +103,7 @@ struct cpu_ctx {
 	bool is_tickless;
 	/* What its task is. A brief one is plain work that sleeps again within moments. */
 	bool is_boosted, is_driver, is_idle_class, is_brief, is_short_of_quota;
-	/* Its task is a job's, with so short a slice that only one that is due at once preempts. */
+	/* Its task is a job's, with so short a slice that only one that is due at once cuts it. */
 	bool is_spared;
 	/* Samples in a row that have settled nothing. */
 	u8 nr_unsure;

@@ -248,6 +248,7 @@ void start_thread(struct thread *t)
 	append(threads, t);
 	t->wake_up.ring = on_wake_up;
 	t->cpu = allowed_cpu(t, random_below(machine_size));
+	t->task.se.cfs_rq = &machine[t->cpu].cfs_rq;
 	here = &machine[t->cpu];
 	if (is_ours(t)) {
 		callback(IN_OTHER, stoker.init_task(&t->task, NULL));
@@ -304,8 +305,11 @@ void boot(void)
 		c->curr = &c->idle;
 		c->idle.task.flags = PF_IDLE | PF_KTHREAD;
 		c->idle.task.group_leader = &c->idle.task;
-		c->idle.task.se.cfs_rq = &c->cfs_rq;
+		c->kthread.task.flags = PF_KTHREAD;
+		c->kthread.task.nr_cpus_allowed = 1;
+		c->kthread.task.se.cfs_rq = &c->cfs_rq;
 		c->cfs_rq.rq = &c->rq;
+		c->rq.cpu = c->id;
 		c->tick.ring = on_tick;
 		c->kick.ring = on_kick;
 		c->resched.ring = on_resched;
@@ -317,8 +321,10 @@ void boot(void)
 	callback(IN_OTHER, err = stoker.init());
 	if (err)
 		fail("init() returned %d", err);
-	for (struct cpu *c = machine; c < machine + machine_size; c++)
+	for (struct cpu *c = machine; c < machine + machine_size; c++) {
+		callback(IN_OTHER, stoker.init_task(&c->kthread.task, NULL));
 		schedule(c);
+	}
 }
 
 u32 bpf_get_smp_processor_id(void)

@@ -205,7 +205,8 @@ void leave_driver(struct thread *t);
 struct cpu {
 	u32 id, node;
 	s32 sibling;
-	struct thread *curr, idle;
+	/* The kernel thread never wakes. */
+	struct thread *curr, idle, kthread;
 	LIST(struct thread *) realtime;
 	struct rq rq;
 	struct cfs_rq cfs_rq;

@@ -11,6 +11,7 @@ import (
 var waits = []Scenario{
 	{"starvation", starvation},
 	{"kernel-threads", kernelThreads},
+	{"helpers", helpers},
 	{"realtime", realtime},
 	{"idle-cpus", idleCPUs},
 	{"stranded", stranded},
@@ -68,6 +69,16 @@ func kernelThreads(l *lab) {
 	l.Spawn(12, model.Place{Kind: model.Kernel}, model.Work(ms/2), model.SleepAbout(1300*us))
 	loops := l.loops(2, root)
 	l.note("CPUs of two loops beside twelve that sleep for longer than they run", l.measure(5*time.Second).CPUs(loops...), atLeast(0.25))
+}
+
+// The busy helper's short slice is long over whenever the other one wakes.
+func helpers(l *lab) {
+	l.boot(guest)
+	place := pinned(root, 1, 1)
+	place.In = &l.Job(1, pinned(root, 0, 1), false, model.Decode)[0]
+	l.Spawn(1, place, model.Busy)
+	sleeper := l.Spawn(1, place, model.Work(50*us), model.SleepAbout(7*ms))
+	l.note("the longest wait of a job's helper behind a busy one, ms", millis(l.measure(2*time.Second).Of(sleeper...).LongestWait), atMost(0.5))
 }
 
 // Real-time threads take each of a launcher's eight CPUs now and then, for longer than it may wait.
