@@ -50,15 +50,22 @@ static __always_inline bool observe_if_tickless(const struct task_ctx *t, u64 no
 
 /*
  * A launcher that shares its CPU loses it at a tick, so that sample gets no second look and speaks
- * for no time. One that was last seen in the driver is sampled in the middle of its next stint too.
+ * for no time. One that may be waiting is sampled in the middle of its next stint too.
  */
-static __always_inline void sample_on_return(const struct task_ctx *t, u64 now)
+static __always_inline void sample_on_return(struct task_ctx *t, u64 now)
 {
 	u64 stint_ns = since(t->wait.resumed_at, t->queued_at);
 
-	if (t->identity.role == ROLE_LAUNCHER && !t->was_working && stint_ns > MSEC &&
-	    t->queued_at != t->woke_at && !within(t->queued_at, now, MSEC))
-		stand_in(bpf_get_smp_processor_id(), now + min(stint_ns, QUIET_INTERVAL_NS) / 2);
+	if (t->identity.role != ROLE_LAUNCHER || stint_ns <= MSEC || t->queued_at == t->woke_at ||
+	    within(t->queued_at, now, MSEC))
+		return;
+	/* To go by the last sample alone would undercount work. */
+	if (t->was_working && !within(t->wait.stalled_at, now, STALL_MEMORY_NS))
+		return;
+	/* The sample that was cut short does not count, or ticks could be all that is sampled. */
+	if (within(t->ticked_at, t->queued_at, MSEC / 2))
+		t->ticked_at = 0;
+	stand_in(bpf_get_smp_processor_id(), now + min(stint_ns, QUIET_INTERVAL_NS) / 2);
 }
 
 static __always_inline void observe_sample(struct task_struct *p, struct task_ctx *t, bool is_tick,
