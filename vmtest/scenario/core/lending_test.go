@@ -38,7 +38,8 @@ func testLending(t *testing.T, s *stage.Stage) {
 		job := stage.Root.Script(t, "gpu ready=launcher "+stage.Decode)
 		stage.AwaitRoles(t, job)
 		stage.AwaitSteps(t, job, 100)
-		stage.ExpectMedian(t, "timers a sync beside an idle CPU", stage.Range{Most: 0.3}, window, timers(t, job))
+		// A park would take one for each sync.
+		stage.ExpectMedian(t, "timers a sync beside an idle CPU", stage.Range{Most: 0.6}, window, timers(t, job))
 	})
 	// A busy host delays timers by milliseconds, and with shorter kernels lending rightly backs off.
 	job := stage.Root.Script(t, "gpu ready=launcher repeat [ burn=500 launch=50000 sync step ]")

@@ -68,7 +68,7 @@ func TestRecorder(t *testing.T) {
 // The kernel's own throttling looks like a wait in a queue, and stoker's must too.
 func testHeldByStoker(t *testing.T) {
 	began := time.Now()
-	job := stage.Place{Cgroup: vmtest.Cgroup(t, "capped", map[string]string{"cpu.max": "20000 100000"})}.Script(t, "gpu ready=launcher "+stage.Decode)
+	job := stage.Place{Cgroup: vmtest.Cgroup(t, "capped", map[string]string{"cpu.max": "20000 100000"})}.Script(t, "gpu ready=launcher repeat [ burn=4700 launch=100 sync step ]")
 	awaitSeconds(t, job.PID, began, 0.1)
 	since := time.Now()
 	time.Sleep(3 * time.Second)
@@ -76,7 +76,7 @@ func testHeldByStoker(t *testing.T) {
 	if t.Logf("%+v in %.2v", past.Causes, past.Time); len(past.Causes) == 0 || past.Causes[0].Cause != "cpu-quota" {
 		t.Error("cpu-quota is not first")
 	}
-	stage.ExpectSamples(t, "the part of its time lost", stage.Range{Least: 0.3, Most: 1}, past.LostSeconds/past.Seconds)
+	stage.ExpectSamples(t, "the part of its time lost", stage.Range{Least: 0.45, Most: 1}, past.LostSeconds/past.Seconds)
 }
 
 func testHung(t *testing.T, waiter, late int, began time.Time) {
