@@ -118,10 +118,10 @@ void BPF_PROG(stoker_dispatch, s32 cpu, struct task_struct *prev)
 		settle_on(prev, t, cpu);
 		charge(t, 0, now);
 		review(prev, t, now);
-		keep_or_replace(prev, t, cpu, now);
-	} else {
-		refill_cpu(cpu, now);
+		if (!keep_or_replace(prev, t, cpu, now))
+			return;
 	}
+	refill_cpu(cpu, now);
 }
 
 SEC("struct_ops/stoker_running")

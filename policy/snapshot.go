@@ -24,7 +24,7 @@ type Task struct {
 	LentNs     uint64 `json:"lent_ns"`
 	// GPUWaitNs is all waits for the GPU, while Syncs and SyncNs are only those that probes saw.
 	GPUWaitNs uint64 `json:"gpu_wait_ns"`
-	// WorkNs is a launcher's CPU time outside the driver and outside any wait, sampled at the tick.
+	// WorkNs is a launcher's CPU time outside the driver and outside any wait, as samples show it.
 	// In a job that does the same each step, it grows in proportion to the steps.
 	WorkNs uint64 `json:"work_ns"`
 	// IsSampled says that its process's waits are only sampled now, so that Syncs leaves some out.

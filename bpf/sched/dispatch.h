@@ -267,7 +267,10 @@ __noinline int refill_cpu(u32 cpu, u64 now)
 	return take_next(&ch, NULL) || steal(cpu, now) || take_parked(cpu, true, now);
 }
 
-/* @p's slice is over. It gives way, leaves for an idle CPU that suits it better, or has another. */
+/*
+ * @p's slice is over. It gives way, has another, or leaves for an idle CPU that suits it better.
+ * True if it does that: this CPU must then take its next task, or it would be first to @p again.
+ */
 __noinline int keep_or_replace(struct task_struct *p __trusted, struct task_ctx *t, u32 cpu,
 			       u64 now)
 {
@@ -289,14 +292,15 @@ __noinline int keep_or_replace(struct task_struct *p __trusted, struct task_ctx 
 		return 0;
 	due_at = t->sched.due_at;
 	t->sched.due_at = 0;
-	/* enqueue() then finds the CPU going idle, and has it look at its queues again. */
 	if ((has_smt || has_nodes) && (better = claim_better_cpu(p, cpu, home_node(t))) >= 0) {
 		head_for(p, t, better, PLACED_IDLE);
-		return 0;
+		return true;
 	}
 	t->sched.has_napped = false;
 	begin_slice(p, t, cpu, now);
-	return due_at && is_spinning(t) ? offer_cpu(cpu, due_at) : 0;
+	if (due_at && is_spinning(t))
+		offer_cpu(cpu, due_at);
+	return 0;
 }
 
 /* True if that has given the CPU its next task. */

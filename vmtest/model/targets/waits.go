@@ -109,6 +109,14 @@ func idleCPUs(l *lab) {
 	l.boot(model.Config{CPUs: 32, Nodes: 2, Caches: 4, SMT: true})
 	threads = l.Spawn(128, root, model.WorkAbout(ms), model.SleepAbout(ms))
 	l.note("CPUs of 128 threads that sleep half of the time", l.measure(time.Second).CPUs(threads...), atLeast(31.5))
+
+	// The CPU that the launcher leaves is quicker to its queue than the idle one is.
+	l.boot(model.Config{CPUs: 4, SMT: true})
+	launcher := l.Job(1, pinned(root, 3, 1), false, model.Hog)[0]
+	threads = slices.Concat(l.loops(1, pinned(root, 2, 1)), l.loops(1, pinned(root, 3, 1)))
+	l.Run(time.Second)
+	l.Pin(launcher, model.Span{})
+	l.note("CPUs of two pinned loops once a launcher may leave their core", l.Run(50*ms).CPUs(threads...), atLeast(1.8))
 }
 
 func stranded(l *lab) {
