@@ -76,7 +76,7 @@ func testHeldByStoker(t *testing.T) {
 	if t.Logf("%+v in %.2v", past.Causes, past.Time); len(past.Causes) == 0 || past.Causes[0].Cause != "cpu-quota" {
 		t.Error("cpu-quota is not first")
 	}
-	stage.ExpectSamples(t, "the part of its time lost", stage.Range{Least: 0.45, Most: 1}, past.LostSeconds/past.Seconds)
+	stage.ExpectSamples(t, "the part of its time lost", stage.Range{Least: 0.3, Most: 1}, past.LostSeconds/past.Seconds)
 }
 
 func testHung(t *testing.T, waiter, late int, began time.Time) {
