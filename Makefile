@@ -66,7 +66,7 @@ setup:
 
 run:
 	@scripts/setup guest
-	go run ./vmtest/demo $${TRACE:+-trace "$$TRACE"}
+	@go run ./vmtest/demo $${TRACE:+-trace "$$TRACE"}
 
 bench: setup
 	go run ./vmtest/bench $${TRACES:+-traces "$$TRACES"} $(BENCHFLAGS)

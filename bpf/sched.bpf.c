@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The scheduler's callbacks. It is loaded afresh for each attachment, beside sense.bpf.c.
+ * The scheduler's callbacks. It is loaded afresh for each attachment, beside sense.bpf.c. The
+ * functions that these rules name are in sched/.
  *
  * 1. One account. CPU time costs a thread virtual time, divided by its weight. Nice levels,
  *    cpu.weight, classes and the boost of a role all make up that weight, and the floor raises it
@@ -12,8 +13,8 @@
  *    A job's other threads are due a slice early.
  *    The earliest deadline runs next, though a thread that yields or spins lets its peers go first,
  *    and busy plain threads change places only once they are a slice apart.
- *    A job's thread that wakes takes the CPU of one with a later deadline, but lets a job's
- *    short slice end.
+ *    A job's or low-latency thread that wakes takes the CPU of one with a later deadline. Unless it
+ *    is due at once, it lets a helper's short slice end.
  *    See deadline_of(), gives_way() and claim_busy().
  *
  * 3. One bound on waiting. A thread that has been left behind in a queue gets a short slice, and a
@@ -21,7 +22,8 @@
  *    See rescue() and on_housekeeping_timer().
  *
  * 4. Quota is taken before it is used, a slice at a time, from a bucket that is filled once a
- *    period. A launcher, a dying thread and one in a system call may overdraw it a little.
+ *    period. A thread that others wait for may overdraw it: a launcher, a proxy or one in a system
+ *    call a little, and one that is dying, holds up RCU or nears the watchdog as far as it must.
  *    See take_grant() and has_credit().
  *
  * 5. Work costs the same on any machine. A thread waits in its LLC's queue if each CPU there may
@@ -29,8 +31,8 @@
  *    loaded of two queues. Every search and every batch of moves has a fixed limit.
  *    See queue_for() and choose_cpu().
  *
- * 6. A thread that only waits for its GPU lends its CPU, if anyone wants it, and is held until the
- *    GPU will need it.
+ * 6. A thread that only waits for its GPU lends its CPU, if anyone wants it. It is held until the
+ *    GPU is forecast to need it, or else for short naps.
  *    See lend_until() and park().
  */
 #include "sched/dispatch.h"

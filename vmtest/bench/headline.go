@@ -21,7 +21,7 @@ func headline(r record) string {
 	for _, h := range headlined {
 		rows[0] = append(rows[0], h.label)
 	}
-	rows[0] = append(rows[0], "stoker, at worst", "nice, at best")
+	rows[0] = append(rows[0], "stoker, worst way", "nice, best way")
 
 	ways := r.ways()
 	first := r.under(ways[0])
@@ -40,7 +40,7 @@ func headline(r record) string {
 			speedCell(r.extreme(workload, nice, speed, math.Max), r.extreme(workload, nice, neighbourCPUs, math.Max))))
 	}
 	return table(rows) + fmt.Sprintf("\nSpeed against the recording, and in brackets the CPUs left to six busy loops. "+
-		"Medians of the rounds, with a driver that waits by `%s`; the last two columns have each figure's extreme under `%s`. "+
+		"Medians of the rounds, with a driver that waits by `%s`; the last two columns have each figure's extreme among the medians under `%s`. "+
 		"Sleeping in every wait is an upper bound, which no driver is known to offer. %s",
 		ways[0], strings.Join(ways, "`, `"), r.caption())
 }

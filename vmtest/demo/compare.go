@@ -29,13 +29,13 @@ func demonstrate(ctx context.Context, binary string, s subject) error {
 	}
 	defer neighbours.Stop()
 
-	fmt.Printf("\n%s: steps of %.0f ms, %.0f%% of it spent waiting for the GPU.\n",
+	fmt.Printf("\n%s: a step takes %.0f ms, and waits for the GPU for %.0f%% of that.\n",
 		s.Name, s.Length.Seconds()*1e3/float64(s.Steps), 100*s.WaitShare)
 	if s.LeftOut > 0 {
 		fmt.Printf("Only %d of its %d steps are played: the others are not steady, or give the GPU no work.\n", s.Steps, s.Steps+s.LeftOut)
 	}
 	fmt.Printf("Replayed on a simulated GPU, whose driver spins without yielding, beside %d busy loops on %d CPUs.\n"+
-		"The recording's speed is 1.\n\n",
+		"The recording's speed is 1. Each row is one short sample, which other work on this machine spoils.\n\n",
 		len(neighbours), runtime.NumCPU())
 	fmt.Printf(rowFormat, "", "speed", "p99 step, ms", "neighbours' CPUs")
 
@@ -97,7 +97,7 @@ func (s subject) measureStoker(ctx context.Context, binary string, neighbours ri
 			return err
 		}
 		job.Resume()
-		fmt.Println("\n$ stoker tasks")
+		fmt.Println("\n$ stoker tasks   # with no NVML, so no GPU or utilisation")
 		return errors.Join(show(binary, "tasks"), daemon.Check())
 	})
 	return sample, errors.Join(err, daemon.Stop())

@@ -94,7 +94,7 @@ func node(l *lab) {
 	for _, pod := range limited {
 		greediest = max(greediest, r.CPUs(pod...))
 	}
-	l.note("CPUs of the greediest pod under 0.5", greediest, atMost(0.525))
+	l.note("CPUs of the greediest pod with a quota of 0.5", greediest, atMost(0.525))
 }
 
 // pods starts n of four kinds: busy, limited to half a CPU, in a cpuset of four, and in short bursts.
