@@ -70,18 +70,3 @@ func recordTrace(ctx context.Context, request api.TraceRequest, path string) (sp
 	}
 	return trace.Spans, dropped, cmp.Or(err, trace.Close(dropped), file.Close())
 }
-
-// createPrivate keeps the file from other users, also one that exists, since root's traces and reports name everybody's processes.
-func createPrivate(path string) (*os.File, error) {
-	if path == "-" {
-		return os.Stdout, nil
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-		_, _ = file.Chown(os.Geteuid(), -1), file.Chmod(0o600) // Some file systems have no owners or modes.
-	}
-	return file, nil
-}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"os"
+	"testing"
+)
+
+func writePrivately(t *testing.T, path, text string) {
+	t.Helper()
+	file, err := createPrivate(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = file.WriteString(text)
+	if err := errors.Join(err, file.Close()); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func expectPrivate(t *testing.T, path, want string) {
+	t.Helper()
+	got, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if info, err := os.Stat(path); err != nil || info.Mode() != 0o600 || string(got) != want {
+		t.Errorf("the file holds %q, want %q with mode 0600; stat: %v, %v", got, want, info, err)
+	}
+}
+
+func publicFile(t *testing.T) *os.File {
+	t.Helper()
+	file, err := os.Create(t.TempDir() + "/report")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = file.Close() })
+	if err := file.Chmod(0o666); err != nil {
+		t.Fatal(err)
+	}
+	return file
+}
+
+func TestReaderOfTheOldFileSeesNothingNew(t *testing.T) {
+	old := publicFile(t)
+	writePrivately(t, old.Name(), "everybody's jobs")
+	expectPrivate(t, old.Name(), "everybody's jobs")
+	if seen, err := io.ReadAll(old); err != nil || len(seen) > 0 {
+		t.Errorf("a descriptor opened earlier reads %q, %v", seen, err)
+	}
+}
+
+func TestPrivateFileIsWrittenThroughALink(t *testing.T) {
+	target, link := publicFile(t).Name(), t.TempDir()+"/link"
+	if err := os.Symlink(target, link); err != nil {
+		t.Fatal(err)
+	}
+	writePrivately(t, link, "everybody's jobs")
+	expectPrivate(t, target, "everybody's jobs")
+}
