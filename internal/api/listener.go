@@ -51,26 +51,36 @@ func CallerOf(ctx context.Context) Caller {
 
 // Listen opens the socket to every user, in place of any that a dead daemon left.
 func Listen(path string) (net.Listener, error) {
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	// It gets its name last, or a user who is waiting for it could be denied under the umask's mode.
+	draft := path + "~"
+	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("replace the control socket: %w", err)
 	}
-	socket, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path})
+	socket, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: draft})
 	if err != nil {
 		return nil, fmt.Errorf("open the control socket: %w", err)
 	}
-	if err := os.Chmod(path, 0o666); err != nil { //nolint:gosec // each route checks who is calling
+	if err := errors.Join(os.Chmod(draft, 0o666), os.Rename(draft, path)); err != nil { //nolint:gosec // each route checks who is calling
 		return nil, errors.Join(fmt.Errorf("open the control socket to users: %w", err), socket.Close())
 	}
-	return &listener{UnixListener: socket, peerOf: PeerOf, open: map[uint32]int{}}, nil
+	socket.SetUnlinkOnClose(false)
+	unlink := sync.OnceFunc(func() { _ = os.Remove(path) }) // Clients take a dead socket for none.
+	return &listener{UnixListener: socket, unlink: unlink, peerOf: PeerOf, open: map[uint32]int{}}, nil
 }
 
 type listener struct {
 	*net.UnixListener
+	unlink func()
 	peerOf func(*net.UnixConn) (Caller, error)
 
 	mu    sync.Mutex
 	open  map[uint32]int
 	total int
+}
+
+func (l *listener) Close() error {
+	l.unlink()
+	return l.UnixListener.Close()
 }
 
 func (l *listener) Accept() (net.Conn, error) {
