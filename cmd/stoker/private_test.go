@@ -30,6 +30,8 @@ func expectPrivate(t *testing.T, path, want string) {
 	}
 }
 
+const oldReport = "a report that is older and longer"
+
 func publicFile(t *testing.T) *os.File {
 	t.Helper()
 	file, err := os.Create(t.TempDir() + "/report")
@@ -37,7 +39,8 @@ func publicFile(t *testing.T) *os.File {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = file.Close() })
-	if err := file.Chmod(0o666); err != nil {
+	_, err = file.WriteAt([]byte(oldReport), 0)
+	if err := errors.Join(err, file.Chmod(0o666)); err != nil {
 		t.Fatal(err)
 	}
 	return file
@@ -47,7 +50,7 @@ func TestReaderOfTheOldFileSeesNothingNew(t *testing.T) {
 	old := publicFile(t)
 	writePrivately(t, old.Name(), "everybody's jobs")
 	expectPrivate(t, old.Name(), "everybody's jobs")
-	if seen, err := io.ReadAll(old); err != nil || len(seen) > 0 {
+	if seen, err := io.ReadAll(old); err != nil || string(seen) != oldReport {
 		t.Errorf("a descriptor opened earlier reads %q, %v", seen, err)
 	}
 }
