@@ -181,7 +181,7 @@ func (p *patient) againstRivals(b blame) string {
 		return "Stoker is scheduling, and still leaves other work a share, which cgroup weights, the fairness setting, classes and other_floor_percent decide. Move that work, or " + favour + "."
 	}
 	return `Let stoker schedule, which runs these threads first: as root, "stoker compare" measures the gain and "stoker mode schedule" keeps it. ` +
-		`If that is the mode already, "stoker status" says why the scheduler left.`
+		`If that was the mode already, "stoker status" says why the scheduler left.`
 }
 
 // rank returns the greatest rivals, with those that the viewer may not see as one.
