@@ -25,13 +25,17 @@ static __noinline struct ledger *ledger_of(struct task_struct *p, const struct t
 			__sync_fetch_and_add(&nr_dropped, 1);
 			return NULL;
 		}
-		l->began_at = l->counted_at = now;
+	}
+	/* Another hook may get here before the one that made it, and would count from boot. */
+	if (!l->counted_at) {
+		l->began_at = now;
 		l->gpu_wait_ns = gpu_wait_time(t, now);
 		l->thread_work_ns = t->work_ns;
 		l->returned_at = t->wait.returned_at;
 		l->due_at = t->queued_at;
 		l->activity = activity;
 		l->cpu = cpu_of(p);
+		__sync_lock_test_and_set(&l->counted_at, now);
 	}
 	l->pid = p->tgid;
 	l->uid = p->real_cred->uid.val;
@@ -97,11 +101,12 @@ static __always_inline void end_loan(struct task_struct *p, const struct task_ct
 static __noinline void report_wait(struct task_struct *p, const struct task_ctx *t,
 				   struct ledger *l, u64 now)
 {
+	u64 returned_at = t->wait.returned_at;
 	u8 loss = l->last_wait;
 
-	if (l->returned_at == t->wait.returned_at)
+	/* In one step, since the timer's hook can interrupt the others and report the same wait. */
+	if (__sync_lock_test_and_set(&l->returned_at, returned_at) == returned_at)
 		return;
-	l->returned_at = t->wait.returned_at;
 	send_span(p, t, ACTIVITY_SYNC, later(t->wait.last_entered_at, started_at), l->returned_at);
 	count_time(l, t, now);
 	l->nr_syncs += !t->wait.was_sampled;
