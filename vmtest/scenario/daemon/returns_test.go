@@ -1,18 +1,44 @@
 package daemon_test
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
 
 	"stoker/vmtest"
 )
 
-// hasReturnProbes asks the kernel what kinds of link the daemon holds, which 6.12 does not say.
+// hasReturnProbes asks the kernel for the flags of the daemon's links, since 6.12 gives both kinds of probe one name.
 func hasReturnProbes(t *testing.T) bool {
 	t.Helper()
-	info := vmtest.Output(t, "sh", "-c", fmt.Sprintf("cat /proc/%d/fdinfo/* 2>/dev/null; true", statusOf(t).PID))
-	return strings.Contains(info, "uretprobe_multi")
+	held := vmtest.Output(t, "sh", "-c", fmt.Sprintf("cat /proc/%d/fdinfo/* 2>/dev/null; true", statusOf(t).PID))
+	probes := regexp.MustCompile(`probe_multi\nlink_id:\t(\d+)`).FindAllStringSubmatch(held, -1)
+	if len(probes) == 0 {
+		t.Fatal("the daemon holds no probe at all")
+	}
+	return slices.ContainsFunc(probes, func(match []string) bool {
+		id, _ := strconv.ParseUint(match[1], 10, 32) // It is digits.
+		l, err := link.NewFromID(link.ID(id))
+		if errors.Is(err, os.ErrNotExist) { // The daemon has just taken it off.
+			return false
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		info, err := l.Info()
+		if err := errors.Join(err, l.Close()); err != nil {
+			t.Fatal(err)
+		}
+		return info.UprobeMulti().Flags&unix.BPF_F_UPROBE_MULTI_RETURN != 0
+	})
 }
 
 func TestReturnProbesNeedProofOfSafety(t *testing.T) {
