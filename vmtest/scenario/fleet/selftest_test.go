@@ -91,6 +91,17 @@ func (r report) expectWaits(t *testing.T, way string) {
 	}
 }
 
+// spinning is what a spin can be known as. The kernels that the harness builds do not trace system calls.
+func spinning(t *testing.T) string {
+	t.Helper()
+	events, err := os.ReadDir("/sys/kernel/tracing/events")
+	must(t, err)
+	if slices.ContainsFunc(events, func(e os.DirEntry) bool { return e.Name() == "syscalls" }) {
+		return "spin"
+	}
+	return "spin or yield"
+}
+
 func (r report) expectContest(t *testing.T) {
 	t.Helper()
 	r.expect(t, "scheduling=ok|warn") // which of the two is a matter of speed
@@ -160,7 +171,7 @@ func TestSelftest(t *testing.T) {
 			listUsers(t, useNVML(t))
 			r := selftest(t, selftestCommand(), 0)
 			r.expect(t, "driver=ok", "waits=ok", "queue=ok", "probes=ok", "cost=ok|warn", "nvml=ok", "roles=ok", "sightings=ok")
-			r.expectWaits(t, "spin")
+			r.expectWaits(t, spinning(t))
 			r.expectContest(t)
 			r.expectFullQueue(t)
 			if r.Daemon || r.QueueDepth != 1024 || r.ProbeCost.LaunchNs == 0 || r.ProbeCost.SyncNs == 0 {
