@@ -99,7 +99,7 @@ func testCauses(t *testing.T, s *stage.Stage) {
 func testContention(t *testing.T) {
 	const user = 1234
 	job := launcher(t, stage.Place{User: user}, "", stage.Decode)
-	hog := stage.Root.Spinners(t, 6, "name=hog\x1b[2J")
+	hog := stage.Root.Crowd(t, 3, "name=hog\x1b[2J")
 	findings := expectCauses(t, job, diagnosis.CPUContention)
 	expectFigures(t, findings, diagnosis.CPUContention, "waits for a CPU #% of the time. It went to hog\x1b[2J (pid #) #%",
 		between(15, 95), between(float64(hog.PID), float64(hog.PID)), between(45, 100))

@@ -57,14 +57,11 @@ var faults = []struct {
 	{"", func(r trial) int { return stage.Root.Start(r.T, train("none", r.seed)).PID }},
 	{"", func(r trial) int { return r.script(stage.Root, "", "") }},
 	{"cpu-contention", func(r trial) int {
-		stage.Root.Spinners(r.T, r.between(5, 8), "")
+		stage.Root.Crowd(r.T, r.between(3, 4), "")
 		return r.script(stage.Root, "", "burn=2000")
 	}},
 	{"cpu-weight", func(r trial) int {
-		// Left to itself, the kernel sometimes gives the light job a CPU of its own.
-		for _, cpu := range []string{"cpus=1", "cpus=2"} {
-			r.cgroup("heavy", "cpu.weight", 100).Spinners(r.T, r.between(2, 3), cpu)
-		}
+		r.cgroup("heavy", "cpu.weight", 100).Crowd(r.T, r.between(2, 3), "")
 		return r.script(r.cgroup("light", "cpu.weight", r.between(10, 25)), "", "burn=2000")
 	}},
 	{"cpu-quota", func(r trial) int {

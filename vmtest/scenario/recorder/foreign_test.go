@@ -58,7 +58,7 @@ func TestPyTorchCauses(t *testing.T) {
 			pid := start(t, "none")
 			judge(t, pid, "")
 			stop(t, pid)
-			stage.Root.Spinners(t, 8, "")
+			stage.Root.Crowd(t, 4, "")
 			judge(t, pid, "cpu-contention")
 		})
 		for _, c := range [][2]string{{"slow-samples", "loader-bound"}, {"short-epochs", "loader-bound"}, {"small-kernels", "launch-bound"}, {"checkpoints", "gil-contention"}} {

@@ -53,6 +53,13 @@ func (p Place) Spinners(t *testing.T, n int, setup string) *sim.Job {
 	return p.Script(t, setup+" ready spin")
 }
 
+// Crowd is Spinners with n threads held on each of two CPUs. Left to itself, the kernel sometimes
+// gives another job a CPU of its own for a second, most of all across NUMA nodes.
+func (p Place) Crowd(t *testing.T, n int, setup string) *sim.Job {
+	t.Helper()
+	return p.Spinners(t, n, fmt.Sprintf("%s cpus=1 thread=%d [ ready spin ] cpus=2", setup, n))
+}
+
 // Root is the root cgroup.
 var Root Place
 

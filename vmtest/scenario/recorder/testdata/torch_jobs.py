@@ -58,8 +58,11 @@ def train(fault):
                 optimizer.step()
             gpu.synchronize()
             if heap and time.monotonic() > due:
-                due = time.monotonic() + 3
-                gc.collect()
+                # One collection takes as long as the host makes it, which can be too short for a stall.
+                began = time.monotonic()
+                while time.monotonic() < began + 0.4:
+                    gc.collect()
+                due = began + 3
             if (step := step + 1) == 3:
                 print("job", fault, os.getpid(), flush=True)
 
