@@ -34,7 +34,8 @@ type library struct {
 	// Only [table.patch] may call it.
 	probes *links
 	// patched is closed once the last call on probes has returned.
-	patched   chan struct{}
+	patched chan struct{}
+	// wasUnused is whether the last sweep found no user, and none has come since.
 	wasUnused bool
 	// wasSwept is whether a sweep has come since the probes were last aimed.
 	wasSwept bool

@@ -64,13 +64,20 @@ func (t *table) inspect(ctx context.Context, pid uint32) {
 	case err != nil || p == nil:
 		delete(t.processes, pid)
 	default:
-		if last := t.processes[pid]; last != nil {
-			p.retries, p.activeAt = last.retries, last.activeAt
-		}
-		p.optedOut = t.optsOut != nil && t.optsOut(pid, p.uid)
-		t.processes[pid] = p
-		for _, m := range p.mappings {
-			t.noteRewrite(m.file)
+		t.noteProcess(pid, p)
+	}
+}
+
+func (t *table) noteProcess(pid uint32, p *process) {
+	if last := t.processes[pid]; last != nil {
+		p.retries, p.activeAt = last.retries, last.activeAt
+	}
+	p.optedOut = t.optsOut != nil && t.optsOut(pid, p.uid)
+	t.processes[pid] = p
+	for _, m := range p.mappings {
+		t.noteRewrite(m.file)
+		if lib := t.libraries[m.file.inode]; lib != nil && t.callsForProbes(pid, m) {
+			lib.wasUnused = false
 		}
 	}
 }
@@ -141,7 +148,7 @@ func (t *table) wanted() iter.Seq2[uint32, *mapping] {
 	}
 }
 
-// sweep releases the libraries that two sweeps in a row found unused, so that a loop of short
+// sweep releases the libraries that nothing has used since the last one, so that a loop of short
 // jobs keeps its probes.
 func (t *table) sweep(ctx context.Context) {
 	for pid := range t.processes {

@@ -94,6 +94,14 @@ func TestReleases(t *testing.T) {
 	}
 
 	table, probes = probed()
+	for range 3 {
+		table.noteProcess(1<<30, &process{mappings: []mapping{{kind: gpulib.CUDA, file: file}}})
+		if table.sweep(t.Context()); probes.closed != 0 {
+			t.Fatal("released a library whose users come and go between the sweeps")
+		}
+	}
+
+	table, probes = probed()
 	if table.noteRewrite(file); probes.closed != 0 {
 		t.Error("released a file that has not changed")
 	}
