@@ -11,6 +11,9 @@ import (
 // TestCore runs everything that fits two CPUs in one guest, since a boot costs more than any part.
 func TestCore(t *testing.T) {
 	stage.Run(t, vmtest.Guest{}, func(t *testing.T, s *stage.Stage) {
+		// Some jobs here make a call only once. One that began just as its library was released would
+		// meet the old probes, and then none for a moment.
+		stage.Root.Script(t, "gpu ready pause")
 		t.Run("schedule", func(t *testing.T) {
 			testSensing(t, s)
 			t.Run("RoleDecay", func(t *testing.T) { testRoleDecay(t, s) })

@@ -48,7 +48,7 @@ func testPhases(t *testing.T, s *stage.Stage) {
 	}
 	t.Run("ShortBurstAfterASync", func(t *testing.T) {
 		// Bursts under the default come hundreds of times a second, which can cost an emulated thread its probes.
-		s.Configure(t, "[thresholds]\noptimizer_burst = \"200ms\"")
+		s.Amend(t, "[thresholds]\noptimizer_burst = \"200ms\"")
 		expectPhase(t, withProbes(t, "repeat [ launch=2000 sync burn=50000 ]").PID, policy.PhaseOptimizerStep)
 	})
 	t.Run("LongBurstAfterASync", func(t *testing.T) {

@@ -83,6 +83,12 @@ func (s *Stage) Configure(t *testing.T, settings string) {
 	})
 }
 
+// Amend is Configure for tables that are added to the settings in force, such as the mode.
+func (s *Stage) Amend(t *testing.T, tables string) {
+	t.Helper()
+	s.Configure(t, s.settings+"\n"+tables)
+}
+
 // NVML gives the daemon a stand-in for NVML until t ends. Two polls later it denies that a process
 // which the state leaves out is a GPU job, so list a job before waiting for its roles.
 func (s *Stage) NVML(t *testing.T, state fakenvml.State) *fakenvml.Library {
