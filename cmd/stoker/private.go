@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -17,12 +19,25 @@ func createPrivate(path string) (*os.File, error) {
 	if err == nil && old.Mode().IsRegular() && unix.Access(path, unix.W_OK) == nil && os.Remove(path) == nil {
 		return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return nil, err
+	existed := err == nil
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil || !existed {
+		return file, err
 	}
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-		_, _ = file.Chown(os.Geteuid(), -1), file.Chmod(0o600) // Some file systems have no owners or modes.
+	if err := takeOver(file); err != nil {
+		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
+}
+
+// takeOver empties a file only once it is private. It leaves a pipe or a device as it is.
+func takeOver(file *os.File) error {
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	_ = file.Chown(os.Geteuid(), -1) // Some file systems have no owners.
+	if err := file.Chmod(0o600); err != nil {
+		return fmt.Errorf("the file exists and cannot be kept from other users, so name another: %w", err)
+	}
+	return file.Truncate(0)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"strings"
 	"testing"
 )
 
@@ -62,4 +63,11 @@ func TestPrivateFileIsWrittenThroughALink(t *testing.T) {
 	}
 	writePrivately(t, link, "everybody's jobs")
 	expectPrivate(t, target, "everybody's jobs")
+}
+
+// Like another user's 0666 file in /tmp, this one can be written, but neither removed nor given a mode.
+func TestFileThatStaysReadableIsRefused(t *testing.T) {
+	if _, err := createPrivate("/proc/self/comm"); err == nil || !strings.Contains(err.Error(), "other users") {
+		t.Errorf("got the error %v", err)
+	}
 }
