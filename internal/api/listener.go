@@ -60,7 +60,10 @@ func Listen(path string) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the control socket: %w", err)
 	}
-	if err := errors.Join(os.Chmod(draft, 0o666), os.Rename(draft, path)); err != nil { //nolint:gosec // each route checks who is calling
+	if err = os.Chmod(draft, 0o666); err == nil { //nolint:gosec // each route checks who is calling
+		err = os.Rename(draft, path)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the control socket to users: %w", err), socket.Close())
 	}
 	socket.SetUnlinkOnClose(false)
