@@ -148,8 +148,8 @@ func (t *table) wanted() iter.Seq2[uint32, *mapping] {
 	}
 }
 
-// sweep releases the libraries that nothing has used since the last one, so that a loop of short
-// jobs keeps its probes.
+// sweep releases the libraries that no process has mapped since the last one, so that a loop of short
+// jobs keeps its probes. A twin does not count, or probes would keep a dead container's overlay alive.
 func (t *table) sweep(ctx context.Context) {
 	for pid := range t.processes {
 		if errors.Is(unix.Kill(int(pid), 0), unix.ESRCH) {
