@@ -25,6 +25,7 @@ func TestPlainGuest(t *testing.T) {
 	g := vmtest.Guest{Sockets: 2, Cores: 1, Threads: 2, NUMA: true}
 	vmtest.Run(t, g, func(t *testing.T) {
 		t.Run("topology", checkTopology)
+		t.Run("clock", checkClock)
 		t.Run("files", checkFiles)
 		t.Run("network", checkNetwork)
 		t.Run("processes", checkProcesses)
@@ -40,6 +41,15 @@ func checkTopology(t *testing.T) {
 	wantFile(t, "/sys/devices/system/cpu/cpu2/topology/thread_siblings_list", "2-3")
 	wantFile(t, "/sys/devices/system/node/node1/cpulist", "2-3")
 	wantFile(t, "/sys/kernel/sched_ext/state", "disabled")
+}
+
+// The real-time clock is the host's. The kernel read it as it booted, and has counted for itself since.
+func checkClock(t *testing.T) {
+	before := time.Now().Unix()
+	host, err := strconv.ParseInt(vmtest.ReadFile(t, "/sys/class/rtc/rtc0/since_epoch"), 10, 64)
+	if after := time.Now().Unix(); err != nil || host < before-2 || host > after+2 {
+		t.Errorf("the guest's time is %d to %d, and the host's %d: %v", before, after, host, err)
+	}
 }
 
 func checkFiles(t *testing.T) {

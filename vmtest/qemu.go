@@ -44,7 +44,7 @@ func (g Guest) platform() (args []string, parameters string) {
 	if hasKVM() {
 		return []string{"-accel", "kvm", "-cpu", "host"}, parameters
 	}
-	return []string{"-accel", "tcg,thread=multi", "-cpu", "max"}, parameters
+	return []string{"-accel", "tcg,thread=multi", "-cpu", "max"}, parameters + " " + clockParameter()
 }
 
 // commandLine expects the console on descriptor 3, the job's port on 4 and virtiofsd on 5.
