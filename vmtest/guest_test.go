@@ -22,7 +22,8 @@ func wantFile(t *testing.T, path, want string) {
 }
 
 func TestPlainGuest(t *testing.T) {
-	g := vmtest.Guest{Sockets: 2, Cores: 1, Threads: 2, NUMA: true}
+	// The kernels that are built here have no real-time clock.
+	g := vmtest.Guest{Kernel: "6.18", Sockets: 2, Cores: 1, Threads: 2, NUMA: true}
 	vmtest.Run(t, g, func(t *testing.T) {
 		t.Run("topology", checkTopology)
 		t.Run("clock", checkClock)
