@@ -16,13 +16,12 @@ func createPrivate(path string) (*os.File, error) {
 		return os.Stdout, nil
 	}
 	old, err := os.Lstat(path)
-	if err == nil && old.Mode().IsRegular() && unix.Access(path, unix.W_OK) == nil && os.Remove(path) == nil {
+	if err != nil || (old.Mode().IsRegular() && unix.Access(path, unix.W_OK) == nil && os.Remove(path) == nil) {
 		return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	}
-	existed := err == nil
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil || !existed {
-		return file, err
+	if err != nil {
+		return nil, err
 	}
 	if err := takeOver(file); err != nil {
 		return nil, errors.Join(err, file.Close())
