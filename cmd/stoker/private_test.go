@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -69,5 +70,23 @@ func TestPrivateFileIsWrittenThroughALink(t *testing.T) {
 func TestFileThatStaysReadableIsRefused(t *testing.T) {
 	if _, err := createPrivate("/proc/self/comm"); err == nil || !strings.Contains(err.Error(), "other users") {
 		t.Errorf("got the error %v", err)
+	}
+}
+
+func TestRedirectedOutputKeepsItsTextAndMode(t *testing.T) {
+	stdout := os.Stdout
+	t.Cleanup(func() { os.Stdout = stdout })
+	path := publicFile(t).Name()
+	log, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	os.Stdout = log
+	writePrivately(t, fmt.Sprint("/dev/fd/", log.Fd()), ", and more")
+	if got, err := os.ReadFile(path); err != nil || string(got) != oldReport+", and more" {
+		t.Errorf("the log holds %q, %v", got, err)
+	}
+	if info, err := os.Stat(path); err != nil || info.Mode() != 0o666 {
+		t.Errorf("stat gives %v, %v; want mode 0666", info, err)
 	}
 }

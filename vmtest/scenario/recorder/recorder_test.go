@@ -62,6 +62,7 @@ func TestRecorder(t *testing.T) {
 		s.Daemon.Stop()
 		vmtest.StartStoker(t, "--observe")
 		t.Run("AfterARestart", func(t *testing.T) { testAfterRestart(t, late, *pause) })
+		t.Run("ReportFiles", testReportFiles)
 	})
 }
 
@@ -102,12 +103,6 @@ func testAfterRestart(t *testing.T, late int, pause history.Stall) {
 	}
 	if others := askAs[history.Summary](t, stranger, "why", "--since=10m"); len(others.Jobs)+len(others.Causes)+others.Omitted > 0 {
 		t.Errorf("another user sees %+v", others)
-	}
-	const page = "/tmp/page.html"
-	stokerAs(t, owner, "report", "--since=10m", "-o", page)
-	vmtest.Stoker(t, "report", "--since=10m", "-o", page)
-	if _, code := (vmtest.Command{Argv: []string{"cat", page}, User: owner}).Try(t); code == 0 {
-		t.Error("a user can read the report that root wrote over theirs")
 	}
 	out := stokerAs(t, owner, "why", "--since=10m")
 	t.Log(out)
