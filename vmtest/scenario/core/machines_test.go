@@ -23,14 +23,15 @@ func TestSixtyFourCPUs(t *testing.T) {
 		}
 		t.Run("BusyThreadsGetACoreEach", func(t *testing.T) {
 			loops := stage.Root.Script(t, "cpus=1 thread=3 [ ready cpus=0xff spin ] ready cpus=0xff spin")
-			vmtest.Eventually(t, "four threads to be on four cores", func() bool {
+			stage.Settle()
+			stage.ExpectSamples(t, "the part of the looks with four threads on four cores", stage.AtLeast(0.7), stage.Fraction(5*time.Second, func(count func(bool)) {
 				cores := map[int]bool{}
 				for _, thread := range loops.Threads {
 					cpu, _ := whereIs(t, thread)
 					cores[cpu/2] = true
 				}
-				return len(cores) == len(loops.Threads)
-			})
+				count(len(cores) == len(loops.Threads))
+			}))
 		})
 		t.Run("EightRanksLendInTheLastCPUs", func(t *testing.T) {
 			pod := in(t, "pod", map[string]string{"cpuset.cpus": "62-63"})
