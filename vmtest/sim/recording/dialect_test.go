@@ -134,6 +134,21 @@ func TestTruncatedFilesAreRefused(t *testing.T) {
 	})
 }
 
+func TestFileCutNearItsStartIsRefused(t *testing.T) {
+	for _, d := range []dialect{{Marked: true}, {Marked: true, Gzip: true}} {
+		text := d.write(smallJob())
+		for length := 1; length < min(len(text), 1000); length++ {
+			want := "cut short"
+			if string(text[:length]) == "\ufeff" {
+				want = "it is empty"
+			}
+			if _, err := read(text[:length], defaultLimits); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%+v, cut to %d bytes: got %v", d, length, err)
+			}
+		}
+	}
+}
+
 func TestMessagesSayWhatIsMissing(t *testing.T) {
 	const (
 		launch = `{"ph":"X","cat":"cuda_runtime","name":"cudaLaunchKernel","ts":1,"dur":5,"args":{"correlation":1}}`

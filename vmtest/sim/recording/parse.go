@@ -61,7 +61,9 @@ func parse(file io.Reader, l limits) (*trace, error) {
 		text = bufio.NewReader(unpacked)
 	}
 	if mark := "\ufeff"; startsWith(text, mark) {
-		_, _ = text.Discard(len(mark)) // These bytes are already buffered.
+		if _, err := text.Discard(len(mark)); err != nil {
+			return nil, explain(err)
+		}
 	}
 	p := parser{source: &boundedReader{Reader: text, limits: l}}
 	p.Decoder = json.NewDecoder(p.source)
@@ -71,9 +73,10 @@ func parse(file io.Reader, l limits) (*trace, error) {
 	return &p.trace, nil
 }
 
+// startsWith holds too for a file that ends within the prefix, which is then found to be cut short.
 func startsWith(r *bufio.Reader, prefix string) bool {
-	head, _ := r.Peek(len(prefix)) // A short file fails later, with a better message.
-	return string(head) == prefix
+	head, _ := r.Peek(len(prefix)) // The next read fails in the same way.
+	return len(head) > 0 && string(head) == prefix[:len(head)]
 }
 
 func explain(err error) error {
