@@ -112,13 +112,14 @@ func (d *devices) shortfall(count int, suitable, reachable, roomy gpuSet) Wait {
 	return w
 }
 
-// keep closes count GPUs to later jobs: those with room first, then the emptiest. Nothing joins
-// them, so each plan finds them or better ones no fuller, and the job's wait ends.
-func (d *devices) keep(job uint64, count int, reachable, roomy gpuSet) {
+// keep closes count GPUs to later jobs: those with room first, then those that time limits make due for
+// the job's start, then the emptiest. Nothing joins them that outlasts that start, so each plan finds
+// them or better ones, and the job's wait ends.
+func (d *devices) keep(job uint64, count int, reachable, due, roomy gpuSet) {
 	if reachable&^d.kept == 0 {
 		return
 	}
-	for _, from := range [...]gpuSet{roomy, reachable &^ roomy} {
+	for _, from := range [...]gpuSet{roomy, due &^ roomy, reachable &^ due &^ roomy} {
 		for _, i := range d.emptiest {
 			if count > 0 && from.has(i) {
 				count--

@@ -52,13 +52,17 @@ func (l *ledger) hold(job *Job, uuids []string, sharing request.GPUSharingConfig
 	l.devices.take(job, uuids, sharing)
 }
 
-// fits reports whether the job could start now, were nothing kept for others.
-func (l *ledger) fits(job *Job) bool {
-	var roomy gpuSet
+// roomy returns the GPUs that have room for the job.
+func (l *ledger) roomy(job *Job) (roomy gpuSet) {
 	if job.GPUs > 0 {
 		_, roomy = l.devices.survey(job, l.devices.node.suitable(&job.Need))
 	}
-	return roomy.size() >= job.GPUs && !slices.ContainsFunc(l.pools.claims(&job.Need), claim.isShort)
+	return roomy
+}
+
+// fits reports whether the job could start now, were nothing kept for others.
+func (l *ledger) fits(job *Job) bool {
+	return l.roomy(job).size() >= job.GPUs && !slices.ContainsFunc(l.pools.claims(&job.Need), claim.isShort)
 }
 
 type planner struct {
@@ -209,11 +213,13 @@ func (p *planner) consider(l *line, index int, job *Job) result {
 		l.passed = true
 		keep(s.claims, job.ID)
 		keep(allowance, job.ID)
-		p.devices.keep(job.ID, job.GPUs, s.reachable, s.roomy)
-		p.countMember(job)
-		if p.head == nil {
-			p.head = job
+		var due gpuSet
+		if !p.hasHead {
+			p.hasHead = true
+			p.horizon, due = startOf(p.node, job, p.holders)
 		}
+		p.devices.keep(job.ID, job.GPUs, s.reachable, due, s.roomy)
+		p.countMember(job)
 		if result = hadItsTurn; s.wait.resource == resourceGPUs {
 			result = awaitsGPUs
 		}

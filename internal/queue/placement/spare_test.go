@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"stoker/internal/queue/request"
 )
 
 func TestBackfillAndPreemption(t *testing.T) {
@@ -79,6 +81,19 @@ func TestBackfillAndPreemption(t *testing.T) {
 				t.Errorf("%s: job %d (%s): %q, want %q", name, i, j.asks, got[i], j.want)
 			}
 		}
+	}
+}
+
+func TestHeadKeepsTheSharedGPUThatIsDueFirst(t *testing.T) {
+	n := testNode(2)
+	n.Sharing = request.GPUSharingConfig{Strategy: request.TimeSharing, MaxClients: 3}
+	job := func(memory request.Size, limit time.Duration) Job {
+		return Job{Limit: limit, Need: Need{NUMANode: -1, GPUs: 1, Shares: 1, GPUMemory: memory * gib}}
+	}
+	running := []Running{{Job: job(15, 9), On: []string{"g0"}, Sharing: n.Sharing}, {Job: job(15, 2), On: []string{"g1"}, Sharing: n.Sharing}}
+	plan := Decide(n, running, []Job{job(30, 0), job(15, 0)}, nil)
+	if fmt.Sprint(plan.Starts) != "[{1 [g0]}]" {
+		t.Errorf("started %v; want the endless job on g0, since the head can have g1 soon", plan.Starts)
 	}
 }
 
