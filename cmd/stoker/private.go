@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -12,15 +14,17 @@ import (
 // It replaces a file that exists, which whoever has it open could go on reading. Through a link,
 // or in a directory that it cannot change, it takes the file over instead.
 func createPrivate(path string) (*os.File, error) {
-	if path == "-" {
-		return os.Stdout, nil
+	// The shell has chosen the owner of what it redirects to, and whether to append.
+	if fd, isNamed := descriptorOf(path); isNamed {
+		own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		if err != nil {
+			return nil, &os.PathError{Op: "open", Path: path, Err: err}
+		}
+		return os.NewFile(uintptr(own), path), nil
 	}
 	old, err := os.Lstat(path)
 	if err != nil || (old.Mode().IsRegular() && unix.Access(path, unix.W_OK) == nil && os.Remove(path) == nil) {
 		return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	}
-	if !old.Mode().IsRegular() && leadsToStdout(path) {
-		return os.Stdout, nil
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
@@ -32,11 +36,17 @@ func createPrivate(path string) (*os.File, error) {
 	return file, nil
 }
 
-// leadsToStdout holds for /dev/stdout and its like. The shell has chosen that file's owner, and whether to append to it.
-func leadsToStdout(path string) bool {
-	target, err := os.Stat(path)
-	stdout, stdoutErr := os.Stdout.Stat()
-	return err == nil && stdoutErr == nil && os.SameFile(target, stdout)
+func descriptorOf(path string) (fd int, isNamed bool) {
+	switch dir, name := filepath.Split(path); {
+	case path == "-", path == "/dev/stdout":
+		return unix.Stdout, true
+	case path == "/dev/stderr":
+		return unix.Stderr, true
+	case dir == "/dev/fd/", dir == "/proc/self/fd/":
+		fd, err := strconv.Atoi(name)
+		return fd, err == nil
+	}
+	return 0, false
 }
 
 // takeOver empties a file only once it is private. It leaves a pipe or a device as it is.

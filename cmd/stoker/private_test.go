@@ -74,19 +74,25 @@ func TestFileThatStaysReadableIsRefused(t *testing.T) {
 }
 
 func TestRedirectedOutputKeepsItsTextAndMode(t *testing.T) {
-	stdout := os.Stdout
-	t.Cleanup(func() { os.Stdout = stdout })
 	path := publicFile(t).Name()
 	log, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
-	os.Stdout = log
+	defer log.Close()
 	writePrivately(t, fmt.Sprint("/dev/fd/", log.Fd()), ", and more")
 	if got, err := os.ReadFile(path); err != nil || string(got) != oldReport+", and more" {
 		t.Errorf("the log holds %q, %v", got, err)
 	}
 	if info, err := os.Stat(path); err != nil || info.Mode() != 0o666 {
 		t.Errorf("stat gives %v, %v; want mode 0666", info, err)
+	}
+}
+
+func TestNamesOfDescriptors(t *testing.T) {
+	for path, want := range map[string]int{"-": 1, "/dev/stdout": 1, "/dev/stderr": 2, "/proc/self/fd/7": 7, "/dev/fd/x": 0, "fd/7": 0} {
+		if fd, isNamed := descriptorOf(path); fd != want || isNamed != (want != 0) {
+			t.Errorf("%s is descriptor %d, %v; want %d", path, fd, isNamed, want)
+		}
 	}
 }
