@@ -181,7 +181,7 @@ func TestGPULimitForEachUser(t *testing.T) {
 	first, second, others := w.submit(alice, "gpus = 1", plain), w.submit(alice, "gpus = 1", plain), w.submit(bob, "gpus = 1", plain)
 	w.pass(1)
 	w.expect(first, jobinfo.Running, "")
-	w.expect(second, jobinfo.Queued, "one user may hold 1 GPUs")
+	w.expect(second, jobinfo.Queued, "one user may hold 1 GPU")
 	w.expect(others, jobinfo.Running, "")
 }
 

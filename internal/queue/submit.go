@@ -201,7 +201,7 @@ func (q *Queue) resolve(j *job) (err error) {
 	}
 	_ = q.measureMemory() // if it fails, the last sample serves
 	if q.readGPUs(); r.GPUCount() > 0 && len(q.gpus.all) == 0 && q.gpus.unknown != "" {
-		return fmt.Errorf(`it needs %d GPUs and stoker knows of none: %s; see "stoker status"`, r.GPUCount(), q.gpus.unknown)
+		return fmt.Errorf(`it needs %s and stoker knows of none: %s; see "stoker status"`, request.GPUs(r.GPUCount()), q.gpus.unknown)
 	}
 	node := q.node()
 	if j.Preemptible {

@@ -178,7 +178,7 @@ func TestWhatCanNeverFitIsRefusedWithTheNumbers(t *testing.T) {
 		{asks: "network_bandwidth=1", want: "queue.network_budget", setUp: func(n *Node) { n.Network = 0 }},
 		{asks: "disk_space='21G'", want: "needs 21 GiB of disk and its directory's file system holds 20 GiB"},
 		{asks: "gpus=9", want: "needs 9 GPUs and the node has 8"},
-		{asks: "execution_location='gpu'", want: "needs 1 GPUs and the node has 0", setUp: func(n *Node) { n.GPUs = nil }},
+		{asks: "execution_location='gpu'", want: "needs 1 GPU and the node has 0", setUp: func(n *Node) { n.GPUs = nil }},
 		{asks: "gpu_memory='41G'", want: "needs 41 GiB of GPU memory and the largest GPU has 40 GiB"},
 		{asks: "gpu_devices='8'", want: `none of the node's 8 GPUs is "8"`},
 		{asks: "gpu_devices='1,G1'", want: "names GPU 1 twice"},

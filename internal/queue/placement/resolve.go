@@ -118,7 +118,7 @@ func (n *Node) checkGPUs(need *Need) error {
 	case need.Shares > n.Sharing.Shares():
 		return fmt.Errorf("it asks for %d GPU shares and a GPU has %d", need.Shares, n.Sharing.Shares())
 	case need.GPUs > len(n.GPUs):
-		return fmt.Errorf("it needs %d GPUs and the node has %d", need.GPUs, len(n.GPUs))
+		return fmt.Errorf("it needs %s and the node has %d", request.GPUs(need.GPUs), len(n.GPUs))
 	case need.GPUs > 1 && mps:
 		return fmt.Errorf("it needs %d GPUs, and under MPS a job has one: each GPU has its own MPS daemon", need.GPUs)
 	case n.GPUsPerUser > 0 && need.GPUs*need.Shares > n.GPUsPerUser*n.Sharing.Shares():
@@ -128,7 +128,7 @@ func (n *Node) checkGPUs(need *Need) error {
 		if need.GPUCap > largest {
 			return fmt.Errorf("it needs %v of GPU memory and the largest GPU has %v", need.GPUCap, largest)
 		}
-		return fmt.Errorf("it needs %d GPUs and %d have the memory, are on its NUMA node and are not in MIG mode", need.GPUs, suitable)
+		return fmt.Errorf("it needs %s and %d have the memory, are on its NUMA node and are not in MIG mode", request.GPUs(need.GPUs), suitable)
 	}
 	return nil
 }

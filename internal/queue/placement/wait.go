@@ -53,7 +53,7 @@ func (w Wait) String() string {
 	case resourceGPUs:
 		text = fmt.Sprintf("waiting for GPUs: needs %d, %d with room", w.need, w.free)
 	case resourceUserGPUs:
-		text = fmt.Sprintf("waiting for its user's other jobs: one user may hold %d GPUs", w.free)
+		text = fmt.Sprintf("waiting for its user's other jobs: one user may hold %s", request.GPUs(int(w.free)))
 	case resourceHostMemory:
 		text = "waiting for memory: the node is short of it"
 	case resourceArray:

@@ -130,3 +130,11 @@ func (r TaskRequirements) Engine(host string) Engine {
 	}
 	return Slurm
 }
+
+// GPUs words a number of them for a message.
+func GPUs(count int) string {
+	if count == 1 {
+		return "1 GPU"
+	}
+	return fmt.Sprint(count, " GPUs")
+}
