@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -14,17 +13,17 @@ import (
 // It replaces a file that exists, which whoever has it open could go on reading. Through a link,
 // or in a directory that it cannot change, it takes the file over instead.
 func createPrivate(path string) (*os.File, error) {
-	// The shell has chosen the owner of what it redirects to, and whether to append.
-	if fd, isNamed := descriptorOf(path); isNamed {
-		own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-		if err != nil {
-			return nil, &os.PathError{Op: "open", Path: path, Err: err}
-		}
-		return os.NewFile(uintptr(own), path), nil
+	if path == "-" {
+		return os.Stdout, nil
 	}
 	old, err := os.Lstat(path)
 	if err != nil || (old.Mode().IsRegular() && unix.Access(path, unix.W_OK) == nil && os.Remove(path) == nil) {
 		return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	}
+	// The shell has chosen the owner of what it redirects to, and whether to append.
+	if fd, found := inherited(path); found && old.Mode().Type() == os.ModeSymlink {
+		own, err := unix.Dup(fd)
+		return os.NewFile(uintptr(own), path), err
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
@@ -36,15 +35,22 @@ func createPrivate(path string) (*os.File, error) {
 	return file, nil
 }
 
-func descriptorOf(path string) (fd int, isNamed bool) {
-	switch dir, name := filepath.Split(path); {
-	case path == "-", path == "/dev/stdout":
-		return unix.Stdout, true
-	case path == "/dev/stderr":
-		return unix.Stderr, true
-	case dir == "/dev/fd/", dir == "/proc/self/fd/":
-		fd, err := strconv.Atoi(name)
-		return fd, err == nil
+// inherited finds the descriptor that a link such as /dev/stdout leads to, among those that the shell opened.
+// The program's own close on exec.
+func inherited(path string) (fd int, found bool) {
+	var target, open unix.Stat_t
+	if unix.Stat(path, &target) != nil {
+		return 0, false
+	}
+	entries, _ := os.ReadDir("/proc/self/fd") // Without it, no link leads to a descriptor.
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+		mode, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+		if err == nil && flags&unix.FD_CLOEXEC == 0 && mode&unix.O_ACCMODE != unix.O_RDONLY &&
+			unix.Fstat(fd, &open) == nil && open.Dev == target.Dev && open.Ino == target.Ino {
+			return fd, true
+		}
 	}
 	return 0, false
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -75,24 +76,16 @@ func TestFileThatStaysReadableIsRefused(t *testing.T) {
 
 func TestRedirectedOutputKeepsItsTextAndMode(t *testing.T) {
 	path := publicFile(t).Name()
-	log, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	log, err := syscall.Open(path, syscall.O_WRONLY|syscall.O_APPEND, 0) // as a shell does: it stays open on exec
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer log.Close()
-	writePrivately(t, fmt.Sprint("/dev/fd/", log.Fd()), ", and more")
+	t.Cleanup(func() { _ = syscall.Close(log) })
+	writePrivately(t, fmt.Sprint("/dev/fd/", log), ", and more")
 	if got, err := os.ReadFile(path); err != nil || string(got) != oldReport+", and more" {
 		t.Errorf("the log holds %q, %v", got, err)
 	}
 	if info, err := os.Stat(path); err != nil || info.Mode() != 0o666 {
 		t.Errorf("stat gives %v, %v; want mode 0666", info, err)
-	}
-}
-
-func TestNamesOfDescriptors(t *testing.T) {
-	for path, want := range map[string]int{"-": 1, "/dev/stdout": 1, "/dev/stderr": 2, "/proc/self/fd/7": 7, "/dev/fd/x": 0, "fd/7": 0} {
-		if fd, isNamed := descriptorOf(path); fd != want || isNamed != (want != 0) {
-			t.Errorf("%s is descriptor %d, %v; want %d", path, fd, isNamed, want)
-		}
 	}
 }
