@@ -27,9 +27,7 @@ func (q *Queue) contenders() (running []placement.Running, queued []placement.Jo
 		case j.State == jobinfo.Running:
 			r := placement.Running{Job: q.contender(j), On: j.GPUs, Sharing: j.Sharing, Age: now.Sub(j.Started), Leaving: j.Stop != nil || j.leftProcesses}
 			r.Memory, r.GPUMemory, r.Disk = j.holding(now).Charge(), q.gpuHolding(j).Charge(), r.Disk-j.DiskUsed
-			if r.Limit > 0 {
-				r.Limit = max(1, r.Limit-r.Age)
-			}
+			r.Limit = q.timeLeft(j, now)
 			running = append(running, r)
 		case j.Standing() == jobinfo.Queued && j.awaited == nil:
 			ready, queued = append(ready, j), append(queued, q.contender(j))

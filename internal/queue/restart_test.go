@@ -165,4 +165,20 @@ func TestShortJobBackfillsByTheLimitsThatAreLeft(t *testing.T) {
 	w.expect(short, jobinfo.Running, "")
 }
 
+func TestJobThatIsStoppedIsDueAfterItsGraceUnlessItIsStuck(t *testing.T) {
+	w := newWorld(t)
+	j := w.jobs[w.submit(alice, "", plain)]
+	w.pass(1)
+	now := w.Now()
+	if left := w.timeLeft(j, now); left != 0 {
+		t.Errorf("a job with no limit has %v left", left)
+	}
+	w.stop(j, jobinfo.Cancelled, "cancelled")
+	for after, want := range map[time.Duration]time.Duration{4 * time.Second: 6 * time.Second, 30 * time.Second: 1, 2 * time.Minute: 0} {
+		if left := w.timeLeft(j, now.Add(after)); left != want {
+			t.Errorf("%v after it is stopped it has %v left, want %v", after, left, want)
+		}
+	}
+}
+
 func notifying(s *api.Submission) { s.Command.Notify = []byte("mail me") }

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"syscall"
@@ -32,6 +33,28 @@ func (q *Queue) stop(j *job, state jobinfo.State, reason string) {
 func (j *job) timeLimit() time.Duration { return time.Duration(j.TimeLimit * float64(time.Second)) }
 func (j *job) timeLimitReason() string {
 	return fmt.Sprintf("it reached its time limit of %v", j.timeLimit())
+}
+
+// overdue is how long after its SIGKILL was due a job is taken to be stuck, as in a driver that hangs.
+const overdue = time.Minute
+
+// timeLeft is the longest that a running job may yet hold anything; 0 if nobody can say.
+func (q *Queue) timeLeft(j *job, now time.Time) time.Duration {
+	var told time.Time
+	switch {
+	case j.Stop != nil:
+		told = j.Stop.At
+	case j.leftProcesses:
+		told = cmp.Or(j.signalled, now)
+	case j.TimeLimit > 0:
+		told = j.Started.Add(j.timeLimit())
+	default:
+		return 0
+	}
+	if left := told.Add(q.grace(j)).Sub(now); left > -overdue {
+		return max(1, left)
+	}
+	return 0
 }
 
 // enforce finds the jobs that have passed a limit which the kernel does not hold them to.

@@ -11,9 +11,10 @@ import (
 type backfill struct {
 	// holders are the ordinary jobs that run or are about to.
 	holders []*Running
-	// The head is the first job that waits, and horizon is when it can start at the latest.
+	// The head is the first job that waits. horizon is when it can start at the latest, and due is where.
 	hasHead bool
 	horizon time.Duration
+	due     gpuSet
 }
 
 // mayBackfill reports whether the job fits now, and will have ended when the head can start.

@@ -113,7 +113,7 @@ func (d *devices) shortfall(count int, suitable, reachable, roomy gpuSet) Wait {
 }
 
 // keep closes count GPUs to later jobs: those with room first, then those that time limits make due for
-// the job's start, then the emptiest. Nothing joins them that outlasts that start, so each plan finds
+// the head's start, then the emptiest. Nothing joins them that outlasts that start, so each plan finds
 // them or better ones, and the job's wait ends.
 func (d *devices) keep(job uint64, count int, reachable, due, roomy gpuSet) {
 	if reachable&^d.kept == 0 {

@@ -213,12 +213,11 @@ func (p *planner) consider(l *line, index int, job *Job) result {
 		l.passed = true
 		keep(s.claims, job.ID)
 		keep(allowance, job.ID)
-		var due gpuSet
 		if !p.hasHead {
 			p.hasHead = true
-			p.horizon, due = startOf(p.node, job, p.holders)
+			p.horizon, p.due = startOf(p.node, job, p.holders)
 		}
-		p.devices.keep(job.ID, job.GPUs, s.reachable, due, s.roomy)
+		p.devices.keep(job.ID, job.GPUs, s.reachable, p.due&s.reachable, s.roomy)
 		p.countMember(job)
 		if result = hadItsTurn; s.wait.resource == resourceGPUs {
 			result = awaitsGPUs

@@ -91,8 +91,8 @@ func TestHeadKeepsTheSharedGPUThatIsDueFirst(t *testing.T) {
 		return Job{Limit: limit, Need: Need{NUMANode: -1, GPUs: 1, Shares: 1, GPUMemory: memory * gib}}
 	}
 	running := []Running{{Job: job(15, 9), On: []string{"g0"}, Sharing: n.Sharing}, {Job: job(15, 2), On: []string{"g1"}, Sharing: n.Sharing}}
-	plan := Decide(n, running, []Job{job(30, 0), job(15, 0)}, nil)
-	if fmt.Sprint(plan.Starts) != "[{1 [g0]}]" {
+	plan := Decide(n, running, []Job{job(30, 0), job(30, 0), job(15, 0)}, nil)
+	if fmt.Sprint(plan.Starts) != "[{2 [g0]}]" {
 		t.Errorf("started %v; want the endless job on g0, since the head can have g1 soon", plan.Starts)
 	}
 }
